@@ -1,0 +1,113 @@
+"""Finding the pictures in a folder, and decoding one as a viewer shows it."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torch import Tensor
+
+from torchml.limits import require_memory
+
+Picture = str | os.PathLike | Image.Image | np.ndarray | Tensor
+
+# Pillow knows more formats, but some of those (EPS) are decoded by running another program.
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")
+# HEIC cannot be decoded; it is listed so that such photographs are reported, not passed over.
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
+}
+
+
+def list_images(folder: str | os.PathLike) -> list[Path]:
+    """The picture files under `folder`, sorted. Hidden files and the figures of earlier runs are left out."""
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder: give the folder that holds the pictures")
+    paths, visited = [], set()
+    for parent, children, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        is_run = here != folder and {"model.safetensors", "metrics.json"} <= set(names)
+        if is_run or here.resolve() in visited:
+            children.clear()
+            continue
+        visited.add(here.resolve())
+        children[:] = sorted(name for name in children if not name.startswith("."))
+        paths += [here / name for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
+    if not paths:
+        raise ValueError(f"{folder} holds no pictures: give a folder of JPEG, PNG, TIFF or similar files")
+    return sorted(paths)
+
+
+def read_image(picture: Picture, *, grey: bool = False, longest: int | None = None) -> Tensor:
+    """A picture as float32 in [0, 1], of shape (3, height, width), or (1, height, width) if `grey`.
+
+    It is turned upright by its EXIF tag and laid on white where it is transparent. Grey pictures
+    keep all of their 16 or 32 bits. Files of more than 178 million pixels, Pillow's limit, are refused.
+
+    Args:
+        picture: A path, a Pillow image, or an array with its channels first or last.
+        grey: Whether to keep the luminance alone.
+        longest: A larger picture is shrunk until its longer side has this many pixels.
+    """
+    name = picture if isinstance(picture, str | os.PathLike) else "a picture"
+    try:
+        if isinstance(picture, str | os.PathLike):
+            with Image.open(picture, formats=FORMATS) as image:
+                # A JPEG can be decoded straight to grey, and at a fraction of its size.
+                image.draft("L" if grey else None, (2 * longest, 2 * longest) if longest else None)
+                return _render(image, grey, longest)
+        return _render(picture if isinstance(picture, Image.Image) else _from_array(picture), grey, longest)
+    except UnidentifiedImageError:
+        raise ValueError(f"{name} is damaged or in an unknown format: save it as JPEG or PNG") from None
+    except (Image.DecompressionBombError, MemoryError) as error:
+        raise ValueError(f"{name} has too many pixels: shrink it ({error!r})") from None
+    except (OSError, SyntaxError, TypeError, ValueError) as error:  # what Pillow's decoders raise
+        raise ValueError(f"{name} cannot be read: {error}") from None
+
+
+def _render(image: Image.Image, grey: bool, longest: int | None) -> Tensor:
+    require_memory(16 * image.width * image.height, f"decoding {image.width} x {image.height}", "shrink it")
+    image = ImageOps.exif_transpose(image)
+    if deep := image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_unit_range(np.asarray(image)))
+    elif image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    if not deep and image.mode != "L":
+        image = image.convert("RGB")
+        image = image.convert("L") if grey else image
+    if longest and max(image.size) > longest:
+        width, height = (max(1, round(side * longest / max(image.size))) for side in image.size)
+        image = image.resize((width, height), Image.Resampling.BILINEAR)
+    pixels = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
+    return (pixels if deep else pixels / 255).expand(1 if grey else 3, -1, -1)
+
+
+def _unit_range(values: np.ndarray) -> np.ndarray:
+    """Deep values in [0, 1]: 16-bit integers by their type's range, and others stretched if they must be."""
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite(high - low):
+        raise ValueError("it has pixels that are NaN or infinite; replace them")
+    white = 65535 if values.dtype.kind in "iu" and values.dtype.itemsize <= 4 else 1
+    if low >= 0 and high <= white:
+        low, high = 0, white
+    return (values.astype(np.float32) - low) / (high - low or 1)
+
+
+def _from_array(array: np.ndarray | Tensor) -> Image.Image:
+    values = array.numpy(force=True) if isinstance(array, Tensor) else np.asarray(array)
+    if values.ndim == 3 and values.shape[0] <= 4 and (isinstance(array, Tensor) or values.shape[2] > 4):
+        values = values.transpose(1, 2, 0)
+    if values.ndim not in (2, 3) or not values.size or np.atleast_3d(values).shape[2] > 4:
+        raise ValueError(f"its shape is {values.shape}; give height x width, with at most 4 channels")
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if values.dtype != np.uint8:
+        values = _unit_range(values)
+        if values.ndim == 3:  # Pillow holds colour in 8 bits only
+            values = (values * 255).round().astype(np.uint8)
+    return Image.fromarray(values)
