@@ -1,0 +1,64 @@
+"""The command line. A command's module imports torch and pandas only when it runs, so `--help` is quick.
+
+Each module has `command`, which typer turns into the command; `apply`, which `torchml apply` calls for
+the models that the command saved; and `demo`, its part of `torchml demo`.
+"""
+
+import errno
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from torchml.cli import apply
+from torchml.cli.options import with_groups
+from torchml.cli.terminal import complain, say
+
+COMMANDS = ["demo", "ica", "som", "scenes", "forecast", "text", "images", "select"]
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="ICA and self-organizing maps, for signals, tables, series, text and images.",
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    modules = {
+        name: import_module(f"{__name__}.{name}") for name in COMMANDS if find_spec(f"{__name__}.{name}")
+    }
+    for name, module in modules.items():
+        app.command(name)(with_groups(module.command))
+    appliers = {name: module.apply for name, module in modules.items() if hasattr(module, "apply")}
+    app.command("apply")(with_groups(apply.command_for(appliers), without=("devices", "seed", "resume")))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Bad input ends with one line on standard error."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", sys.stderr)
+            return typer.main.get_command(build()).main(arguments, "torchml", standalone_mode=False) or 0
+    except ValueError as error:
+        complain("error", error)
+    except OSError as error:
+        remedy = (
+            ": free some space or give another --out" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        )
+        where = f"{error.filename}: " if error.filename else ""
+        complain("error", f"{where}{error.strerror or error}{remedy}")
+    except MemoryError:
+        complain("error", "out of memory: use fewer rows or columns, or a .npy file, which is streamed")
+    except typer.Abort:
+        return 130
+    except Exception as error:
+        # Usage errors have no public base class that every version of typer shares.
+        if not hasattr(error, "format_message"):
+            raise
+        complain("error", f"{error.format_message()} (see --help)")
+        return 2
+    return 1

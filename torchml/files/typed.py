@@ -1,0 +1,127 @@
+"""Formats whose cells have types of their own: xlsx, Parquet and JSON Lines."""
+
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from torchml.files.layout import HEAD, Grid, find_header
+from torchml.files.options import Reading
+from torchml.files.text import TOO_LARGE, require_unpacked
+from torchml.limits import require_memory
+
+CELL_LIMIT = 50_000_000  # of a sheet, empty cells included
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").strip()
+    if isinstance(value, float):
+        return "" if value != value else repr(float(value)).removesuffix(".0")
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None or value is pd.NaT or value is pd.NA else str(value).removesuffix(" 00:00:00")
+
+
+def _grid(rows: Sequence[Sequence], first: int, names: list[str] | None, reading: Reading) -> Grid:
+    cells = pd.DataFrame(rows, dtype=object, index=range(first, first + len(rows)))
+    return Grid(cells.drop(index=list(reading.skip), errors="ignore"), names, decimal=".")
+
+
+def read_workbook(path: Path, reading: Reading) -> Grid:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            require_unpacked(sum(entry.file_size for entry in archive.infolist()), path)
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            rows = _rows(_choose_sheet(book.worksheets, reading.sheet))
+    except (zipfile.BadZipFile, KeyError, SyntaxError, EOFError, TypeError) as error:
+        raise ValueError(
+            f"it is not a whole xlsx workbook ({error}): save it again, with no password"
+        ) from error
+    names, start = find_header([list(map(as_text, row)) for row in rows[:HEAD]], reading)
+    grid = _grid(rows[start:], start + 1, names, reading)
+    grid.title_rows = sum(any(map(as_text, row)) for row in rows[: start - bool(names)])
+    return grid
+
+
+def _choose_sheet(sheets: list, wanted: str | None) -> Any:
+    for sheet in sheets:
+        sheet.reset_dimensions()  # the size that a sheet states is often wrong
+    if wanted is None:
+        found = [s for s in sheets if s.sheet_state == "visible" and any(map(any, s.values))] or sheets[:1]
+    else:
+        found = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
+        found = found or (sheets[int(wanted) :][:1] if wanted.isdecimal() else [])
+    if len(found) != 1:
+        problem = "several sheets hold data" if found else f"there is no sheet {wanted!r}"
+        titles = ", ".join(repr(sheet.title) for sheet in found or sheets)
+        raise ValueError(f"{problem}: choose one of {titles} with --sheet")
+    return found[0]
+
+
+def _rows(sheet: Any) -> list[tuple]:
+    rows, width, end = [], 0, 0
+    for row in sheet.values:
+        filled = len(row)
+        while filled and row[filled - 1] is None:
+            filled -= 1
+        rows.append(row[:filled])
+        if filled:
+            width, end = max(width, filled), len(rows)
+        if max(width * end, len(rows) * 40) > CELL_LIMIT:
+            raise ValueError(f"the sheet spans more than the limit of {CELL_LIMIT:,} cells: save it as CSV")
+    return rows[:end]
+
+
+def read_json_lines(text: str, reading: Reading) -> Grid:
+    """One object a line, or one array of objects. Nested keys are joined by dots."""
+    is_array = re.match(r"\s*\[\s*\{", text)
+    records = []
+    for number, line in enumerate([text] if is_array else text.split("\n")):
+        try:
+            value = json.loads(line) if line.strip() else {}
+        except (json.JSONDecodeError, RecursionError) as error:
+            number += getattr(error, "lineno", 1)
+            raise ValueError(f"line {number} is not JSON: write one object on each line") from error
+        records += value if is_array else [value]
+    records = [_flatten(record) for record in records]
+    names = list(dict.fromkeys(key for record in records for key in record))
+    require_memory(40 * len(names) * len(records), f"a table of {len(names):,} keys", "use the same keys")
+    return _grid([[record.get(name) for name in names] for record in records], 1, names, reading)
+
+
+def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
+    if not isinstance(record, dict):
+        values = record if isinstance(record, list) else [record]
+        return {f"column_{position}": value for position, value in enumerate(values)}
+    flat = {}
+    for key, value in record.items():
+        flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat
+
+
+def read_parquet(path: Path, reading: Reading) -> Grid:
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ValueError("reading Parquet needs pyarrow: pip install pyarrow") from error
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            about = file.metadata
+            packed = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+            require_memory(3 * max(packed, 8 * about.num_rows * about.num_columns), "the table", TOO_LARGE)
+            frame = file.read().to_pandas()
+    except pyarrow.ArrowException as error:
+        raise ValueError(f"it is not a whole Parquet file ({error}): write it again") from error
+    frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
+    names = [str(name) for name in frame.columns]
+    frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
+    return Grid(frame.drop(index=list(reading.skip), errors="ignore"), names, decimal=".")
