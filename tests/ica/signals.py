@@ -1,0 +1,20 @@
+"""Mixtures with known sources."""
+
+import numpy as np
+import torch
+
+
+def mixture(kinds="lluu", n_rows=3001, seed=0, dtype=torch.float32):
+    """Rows x = A s, the sources and A. Each letter is a source: Laplace, uniform or exponential."""
+    rng = np.random.default_rng(seed)
+    draw = {"l": rng.laplace, "u": lambda size: rng.uniform(-1, 1, size), "e": rng.exponential}
+    sources = np.stack([draw[kind](size=n_rows) for kind in kinds], axis=1)
+    sources = (sources - sources.mean(0)) / sources.std(0)
+    mixing = rng.normal(size=(len(kinds), len(kinds))) / 2 + 2 * np.eye(len(kinds))
+    return torch.tensor(sources @ mixing.T, dtype=dtype), torch.tensor(sources), torch.tensor(mixing)
+
+
+def worst_recovery(found, sources):
+    """The lowest, over the true sources, of the best correlation with a found one."""
+    n = sources.shape[1]
+    return torch.corrcoef(torch.cat([sources, found.double()], dim=1).T)[:n, n:].abs().amax(1).min().item()

@@ -1,0 +1,1 @@
+"""Whitening and independent component analysis."""
