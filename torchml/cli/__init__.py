@@ -32,7 +32,9 @@ def build() -> typer.Typer:
     for name, module in modules.items():
         app.command(name)(with_groups(module.command))
     appliers = {name: module.apply for name, module in modules.items() if hasattr(module, "apply")}
-    app.command("apply")(with_groups(apply.command_for(appliers), without=("devices", "seed", "resume")))
+    app.command("apply")(
+        with_groups(apply.command_for(appliers), without=("accelerator", "devices", "seed", "resume"))
+    )
     return app
 
 

@@ -73,8 +73,7 @@ class Run:
         from torchml.training.fit import fit
 
         settings = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
-        resume = (self.resume and (self.folder / CHECKPOINT).exists()) or None
-        return fit(model, data, **settings | {"log_dir": self.log_dir, "resume": resume} | options)
+        return fit(model, data, **settings | {"log_dir": self.log_dir, "resume": self.resume} | options)
 
     def path(self, name: str) -> Path:
         """Where to write the result that will be `name` in the run's folder."""

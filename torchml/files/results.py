@@ -7,12 +7,16 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from torchml.files.atomic import atomic
 from torchml.files.numbers import is_number
+
+Frames = pd.DataFrame | Iterable[pd.DataFrame]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
@@ -28,15 +32,30 @@ def inert(cell: Any) -> Any:
     return cell
 
 
-def _blocks(frames: pd.DataFrame | Iterable[pd.DataFrame]) -> Iterable[pd.DataFrame]:
+def _blocks(frames: Frames) -> Iterable[pd.DataFrame]:
     for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
         step = max(1, 2**18 // max(1, frame.shape[1]))
         yield from (frame.iloc[start : start + step] for start in range(0, max(1, len(frame)), step))
 
 
-def write_csv(
-    path: str | os.PathLike, frames: pd.DataFrame | Iterable[pd.DataFrame], delimiter: str = ","
-) -> None:
+def write_table(path: Path, frames: Frames, header: bool = True) -> None:
+    """Write in the format that the extension names. Other text than .csv has tabs between its cells."""
+    if path.suffix in (".xlsx", ".xlsm"):
+        _write_workbook(path.with_suffix(".xlsx"), frames, header)
+    elif path.suffix in (".parquet", ".pq"):
+        with atomic(path) as temporary:
+            pd.concat(_blocks(frames)).to_parquet(temporary, index=False)
+    elif path.suffix in (".jsonl", ".ndjson", ".json"):
+        with atomic(path.with_suffix(".jsonl") if path.suffix == ".json" else path) as temporary:
+            with temporary.open("w") as file:
+                for block in _blocks(frames):
+                    records = block.to_dict("records")
+                    file.writelines(json.dumps(_for_json(record), default=str) + "\n" for record in records)
+    else:
+        write_csv(path, frames, "," if path.suffix == ".csv" else "\t", header)
+
+
+def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", header: bool = True) -> None:
     """Write a frame, or consecutive blocks of one, without its index."""
     with atomic(path) as temporary:
         is_ascii = True
@@ -46,13 +65,52 @@ def write_csv(
                 for position, dtype in enumerate(block.dtypes):
                     if dtype.kind == "O":
                         block.isetitem(position, block.iloc[:, position].astype(object).map(inert))
-                text = block.to_csv(sep=delimiter, index=False, header=index == 0, lineterminator="\n")
+                text = block.to_csv(
+                    sep=delimiter, index=False, header=header and index == 0, lineterminator="\n"
+                )
                 is_ascii &= text.isascii()
                 file.write(text)
         if not is_ascii:  # Excel reads UTF-8 only after a byte-order mark, which trips up some other readers
             with atomic(temporary) as marked, marked.open("wb") as target, temporary.open("rb") as source:
                 target.write(codecs.BOM_UTF8)
                 shutil.copyfileobj(source, target)
+
+
+def _write_workbook(path: Path, frames: Frames, header: bool) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return None if pd.isna(value) else value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", value))
+        text.data_type = "s"  # or "=1+1" becomes a formula
+        return text
+
+    for index, block in enumerate(_blocks(frames)):
+        if header and index == 0:
+            sheet.append(list(map(cell, block.columns)))
+        for row in block.itertuples(index=False, name=None):
+            sheet.append(list(map(cell, row)))
+    with atomic(path) as temporary:
+        book.save(temporary)
+
+
+def write_array(path: str | os.PathLike, blocks: Iterable[np.ndarray], n_rows: int) -> None:
+    """Write consecutive blocks as one .npy. A memory map would meet a full disk with a crash."""
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        for index, block in enumerate(blocks):
+            if index == 0:
+                about = {
+                    "descr": block.dtype.str,
+                    "fortran_order": False,
+                    "shape": (n_rows, *block.shape[1:]),
+                }
+                np.lib.format.write_array_header_1_0(file, about)
+            file.write(np.ascontiguousarray(block).data)
 
 
 def write_json(path: str | os.PathLike, content: Any) -> None:

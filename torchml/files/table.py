@@ -162,10 +162,12 @@ class Table:
         """All the columns, for output: numbers as numbers, and the rest as they were written."""
         return pd.DataFrame({name: _for_output(column) for name, column in self.columns.items()})
 
-    def beside(self, results: Mapping[str, Any], rows: slice = slice(None)) -> pd.DataFrame:
-        """The table's `rows` with columns of results after them. An input column gives way on a shared name."""
-        frame = self.frame.iloc[rows]
-        clashes = {name: _unused(f"{name}_input", self.columns) for name in results if name in self.columns}
+    def beside(
+        self, results: Mapping[str, Any], rows: slice = slice(None), without: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """The table's `rows` with results after them. An input column with a result's name is renamed."""
+        frame = self.frame.iloc[rows].drop(columns=list(without))
+        clashes = {name: _unused(f"{name}_input", self.columns) for name in results if name in frame}
         added = pd.DataFrame({name: np.asarray(values) for name, values in results.items()}, frame.index)
         return pd.concat([frame.rename(columns=clashes), added], axis=1)
 
