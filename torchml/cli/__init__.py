@@ -26,15 +26,11 @@ def build() -> typer.Typer:
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    modules = {
-        name: import_module(f"{__name__}.{name}") for name in COMMANDS if find_spec(f"{__name__}.{name}")
-    }
+    modules = {name: import_module(f"{__name__}.{name}") for name in COMMANDS if find_spec(f"{__name__}.{name}")}
     for name, module in modules.items():
         app.command(name)(with_groups(module.command))
     appliers = {name: module.apply for name, module in modules.items() if hasattr(module, "apply")}
-    app.command("apply")(
-        with_groups(apply.command_for(appliers), without=("accelerator", "devices", "seed", "resume"))
-    )
+    app.command("apply")(with_groups(apply.command_for(appliers), without=("accelerator", "devices", "seed", "resume")))
     return app
 
 
@@ -48,9 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ValueError as error:
         complain("error", error)
     except OSError as error:
-        remedy = (
-            ": free some space or give another --out" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
-        )
+        remedy = ": free some space or give another --out" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         where = f"{error.filename}: " if error.filename else ""
         complain("error", f"{where}{error.strerror or error}{remedy}")
     except MemoryError:

@@ -47,9 +47,7 @@ def command(
         recording = read_recording(files, reading)
         say(recording.describe())
         if len(recording.names) < 2:
-            raise ValueError(
-                f"{files[0]} has one channel, and ICA needs one for each source: give two or more"
-            )
+            raise ValueError(f"{files[0]} has one channel, and ICA needs one for each source: give two or more")
         if rate and recording.rate and rate != recording.rate:
             raise ValueError(f"{files[0]} has {recording.rate:g} samples a second, not {rate:g}: drop --rate")
         rate = positive("--rate", recording.rate or rate)
@@ -184,6 +182,4 @@ def _write_sources(model: Any, recording: "Recording", rate: float | None, run: 
     say(table.head(LISTED_SOURCES).to_string(index=False, float_format="{:.3f}".format))
     if len(names) > LISTED_SOURCES:
         spikiest = table["kurtosis"].fillna(0).idxmax()
-        say(
-            f"Of all {len(names)}, source {spikiest} has the highest kurtosis: {table['kurtosis'][spikiest]:.1f}"
-        )
+        say(f"Of all {len(names)}, source {spikiest} has the highest kurtosis: {table['kurtosis'][spikiest]:.1f}")

@@ -33,16 +33,10 @@ def run_options(
 
 def table_options(
     missing: Annotated[list[str] | None, _table("A value that marks a gap. Repeatable.", "VALUE")] = None,
-    use: Annotated[
-        list[str] | None, _table("Learn from only these: names, or positions from 0.", "A,B")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, _table("Carry these along without learning from them.", "A,B")
-    ] = None,
+    use: Annotated[list[str] | None, _table("Learn from only these: names, or positions from 0.", "A,B")] = None,
+    ignore: Annotated[list[str] | None, _table("Carry these along without learning from them.", "A,B")] = None,
     header: Annotated[int | None, _table("The row of column names, from 1; 0 for none.", "ROW")] = None,
-    skip: Annotated[
-        list[str] | None, _table("Rows to leave out, such as units or totals.", "ROW,ROW")
-    ] = None,
+    skip: Annotated[list[str] | None, _table("Rows to leave out, such as units or totals.", "ROW,ROW")] = None,
     delimiter: Annotated[str | None, _table("Between cells: a character, tab or space.", "CHAR")] = None,
     decimal: Annotated[str | None, _table("The decimal mark: . or ,", "MARK")] = None,
     dates: Annotated[str | None, _table("day-first, month-first, or a format like %d.%m.%y", "ORDER")] = None,

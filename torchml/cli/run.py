@@ -47,9 +47,7 @@ class Run:
             return
 
         self._refuse_to_overwrite()
-        created = [
-            folder for folder in [self.log_dir, self.folder, *self.folder.parents] if not folder.exists()
-        ]
+        created = [folder for folder in [self.log_dir, self.folder, *self.folder.parents] if not folder.exists()]
         earlier_logs = set(self.log_dir.rglob("*"))
         self._staging = self.folder / ".partial"
         shutil.rmtree(self._staging, ignore_errors=True)
@@ -116,20 +114,14 @@ class Run:
         if self.overwrite or (interrupted and self.resume):
             return
         if interrupted:
-            raise ValueError(
-                f"{self.folder} holds an interrupted run: give --resume, --overwrite or another --out"
-            )
+            raise ValueError(f"{self.folder} holds an interrupted run: give --resume, --overwrite or another --out")
         if (self.folder / METRICS).exists() or (self.folder / MODEL).exists():
-            raise ValueError(
-                f"{self.folder} holds a finished run's results: give another --out, or --overwrite"
-            )
+            raise ValueError(f"{self.folder} holds a finished run's results: give another --out, or --overwrite")
 
     def _publish(self, earlier_logs: set[Path]) -> None:
         from torchml.files.results import write_json
 
-        names = sorted(
-            p.relative_to(self._staging).as_posix() for p in self._staging.rglob("*") if p.is_file()
-        )
+        names = sorted(p.relative_to(self._staging).as_posix() for p in self._staging.rglob("*") if p.is_file())
         write_json(self.path(METRICS), {"command": self.command, **self.metrics, "results": names})
         if not self.overwrite and (taken := [name for name in names if (self.folder / name).exists()]):
             raise ValueError(f"{self.folder / taken[0]} exists already: give another --out, or --overwrite")

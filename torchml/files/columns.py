@@ -117,8 +117,6 @@ def _tidy(cells: pd.Series, reading: Reading) -> pd.Series:
             cells = cells.astype(np.float64)
         return cells.mask(cells.isin(_codes(reading))) if reading.missing else cells
     values = cells.tolist()
-    texts = [
-        value.strip() if type(value) is str and "\r" not in value else as_text(value) for value in values
-    ]
+    texts = [value.strip() if type(value) is str and "\r" not in value else as_text(value) for value in values]
     cells = pd.Series(texts, cells.index, dtype=object)
     return cells.mask(cells.isin(reading.missing), "") if reading.missing else cells

@@ -53,9 +53,7 @@ def _holds_values(body: list[dict[int, str]], column: int, reading: Reading) -> 
     return bool(cells) and 2 * sum(map(_is_value, without_unit(cells))) >= len(cells)
 
 
-def _above_values(
-    rows: dict[int, dict[int, str]], typed: set[int], usual: int, reading: Reading
-) -> tuple[int, bool]:
+def _above_values(rows: dict[int, dict[int, str]], typed: set[int], usual: int, reading: Reading) -> tuple[int, bool]:
     """The header is the fullest row with words in the columns where the rows below have numbers or dates."""
     widest = max(max(row) for row in list(rows.values())[len(rows) // 2 :])
     worded, first = [], None

@@ -74,9 +74,7 @@ class Recording(Rows):
                 temporary.write_bytes(encoded.getbuffer())
 
 
-def read_recording(
-    paths: Sequence[Path], reading: Reading, columns: Sequence[str] | None = None
-) -> Recording:
+def read_recording(paths: Sequence[Path], reading: Reading, columns: Sequence[str] | None = None) -> Recording:
     """Read one file, or a sound file for each microphone. `columns` are those that a model was trained on."""
     if all(path.suffix.lower() in SOUNDS for path in paths):
         return _read_sounds(paths, columns)
@@ -106,9 +104,7 @@ def _read_sounds(paths: Sequence[Path], columns: Sequence[str] | None) -> Record
             raise ValueError(f"{paths[0]} has {rates[0]} Hz and {path} has {rates[-1]} Hz: resample one")
     shortest, longest = min(map(len, sounds)), max(map(len, sounds))
     if shortest < longest:
-        warnings.warn(
-            f"the files have {shortest:,} to {longest:,} samples: cut to the shortest", stacklevel=2
-        )
+        warnings.warn(f"the files have {shortest:,} to {longest:,} samples: cut to the shortest", stacklevel=2)
     values = np.hstack([sound[:shortest] for sound in sounds])
     names = [path.stem for path in paths]
     if len(set(names)) != values.shape[1]:

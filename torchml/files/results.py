@@ -65,9 +65,7 @@ def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", hea
                 for position, dtype in enumerate(block.dtypes):
                     if dtype.kind == "O":
                         block.isetitem(position, block.iloc[:, position].astype(object).map(inert))
-                text = block.to_csv(
-                    sep=delimiter, index=False, header=header and index == 0, lineterminator="\n"
-                )
+                text = block.to_csv(sep=delimiter, index=False, header=header and index == 0, lineterminator="\n")
                 is_ascii &= text.isascii()
                 file.write(text)
         if not is_ascii:  # Excel reads UTF-8 only after a byte-order mark, which trips up some other readers

@@ -59,9 +59,7 @@ def read_rows(
         raise ValueError(f"{path} has {len(names)} columns, and the model was trained on {len(columns)}")
     if reading.missing:
         require_memory(3 * 8 * values.size, f"--missing on {path}", "write the gaps as NaN in the file")
-        values = np.where(
-            np.isin(values, np.array(reading.missing, float).astype(values.dtype)), np.nan, values
-        )
+        values = np.where(np.isin(values, np.array(reading.missing, float).astype(values.dtype)), np.nan, values)
     return Rows(path, values, list(columns or names))
 
 
@@ -71,7 +69,5 @@ def _read_array(path: Path) -> np.ndarray:
     except (ValueError, EOFError, OverflowError) as error:
         raise ValueError(f"{path} is not a whole .npy file of numbers ({error}): save it again") from error
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
-        raise ValueError(
-            f"{path} holds {values.dtype} of shape {values.shape}: save real numbers as (rows, columns)"
-        )
+        raise ValueError(f"{path} holds {values.dtype} of shape {values.shape}: save real numbers as (rows, columns)")
     return values.reshape(len(values), -1)

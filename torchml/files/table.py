@@ -103,10 +103,8 @@ class Table:
     @property
     def numeric(self) -> list[str]:
         """The columns to learn from."""
-        ignored = self._choose(self.reading.ignore)
-        return [
-            name for name in self._choose(self.reading.use) or self.named("number") if name not in ignored
-        ]
+        ignored = self.choose(self.reading.ignore)
+        return [name for name in self.choose(self.reading.use) or self.named("number") if name not in ignored]
 
     @property
     def carried(self) -> list[str]:
@@ -117,9 +115,7 @@ class Table:
         """The name of a column given by name, in any case, or by position from 0."""
         if name := self._find(str(wanted)):
             return name
-        if re.fullmatch(r"-?\d+", str(wanted).strip()) and -len(self.columns) <= int(wanted) < len(
-            self.columns
-        ):
+        if re.fullmatch(r"-?\d+", str(wanted).strip()) and -len(self.columns) <= int(wanted) < len(self.columns):
             return self.names[int(wanted)]
         raise ValueError(
             f"{self.path} has no column {wanted!r}: give a position from 0 to {len(self.columns) - 1}, "
@@ -173,9 +169,7 @@ class Table:
 
     def describe(self, used: Sequence[str] | None = None) -> str:
         used = self.numeric if used is None else used
-        lines = [
-            f"Read {len(self):,} rows from {self.path}" + ("" if self.has_header else ", with no header")
-        ]
+        lines = [f"Read {len(self):,} rows from {self.path}" + ("" if self.has_header else ", with no header")]
         if self.title_rows:
             lines[0] += f", passing over {self.title_rows} above the table"
         lines.append(f"  used ({len(used):,}): {listed(used)}")
@@ -190,7 +184,7 @@ class Table:
     def _by_key(self) -> dict[str, str]:
         return {_key(name): name for name in reversed(self.columns)}
 
-    def _choose(self, wanted: Sequence[str]) -> list[str]:
+    def choose(self, wanted: Sequence[str]) -> list[str]:
         """Each entry is a column, or several with commas between."""
         parts = [part for entry in wanted for part in ([entry] if self._find(entry) else entry.split(","))]
         return list(dict.fromkeys(map(self.column, parts)))

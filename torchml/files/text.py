@@ -27,9 +27,7 @@ def read_text(path: str | os.PathLike) -> str:
     require_memory(COPIES * path.stat().st_size, f"reading {path}", TOO_LARGE)
     data = _unpack(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     # Tables look like noise to a judge of prose, so take the strictest encoding that fits, not the "best".
-    fits = charset_normalizer.from_bytes(
-        data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False
-    )
+    fits = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False)
     if not fits:
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
     text = str(min(fits, key=lambda fit: ENCODINGS.index(fit.encoding)))

@@ -36,9 +36,7 @@ def _formats(example: str) -> list[str]:
 
 def _parse(cells: pd.Series, form: str) -> pd.Series:
     """Times with several offsets from UTC, as across a change to summer time, come back in UTC."""
-    offsets = (
-        cells.str.extract(r"\d:\d\d[\d:.]* ?(Z|[-+][\d:]+)$")[0] if form == "ISO8601" or "%z" in form else []
-    )
+    offsets = cells.str.extract(r"\d:\d\d[\d:.]* ?(Z|[-+][\d:]+)$")[0] if form == "ISO8601" or "%z" in form else []
     parsed = pd.to_datetime(cells, format=form, errors="coerce", utc=len(set(offsets)) > 1)
     return parsed.dt.tz_localize(None)
 

@@ -43,9 +43,7 @@ def read_workbook(path: Path, reading: Reading) -> Grid:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             rows = _rows(_choose_sheet(book.worksheets, reading.sheet))
     except (zipfile.BadZipFile, KeyError, SyntaxError, EOFError, TypeError) as error:
-        raise ValueError(
-            f"it is not a whole xlsx workbook ({error}): save it again, with no password"
-        ) from error
+        raise ValueError(f"it is not a whole xlsx workbook ({error}): save it again, with no password") from error
     names, start = find_header([list(map(as_text, row)) for row in rows[:HEAD]], reading)
     grid = _grid(rows[start:], start + 1, names, reading)
     grid.title_rows = sum(any(map(as_text, row)) for row in rows[: start - bool(names)])

@@ -1,0 +1,94 @@
+"""Circle segments (Ankerst, Keim and Kriegel 1996)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle, Patch, Wedge
+from torch import Tensor
+
+from torchml.plots import figure, plain
+
+MOST_FEATURES, MOST_ROWS, MOST_RINGS = 100, 20_000, 80
+PIXELS, HOLE = 1000, 0.12
+CLASSES = ["#222222", "#57b36b", "#9467bd", "#e7a1cf", "#8c564b", "#17becf", "#bcbd22", "#cccccc"]
+
+
+def circle_segments(
+    x: Tensor, labels: Any, scores: Tensor, selected: Tensor, names: Sequence[str] | None = None
+) -> Figure:
+    """A slice for the class and one for each feature, clockwise from the best score.
+
+    The rows run outward, sorted by class, and a ring's colour is the mean rank of its rows' values. So noise
+    is pale, and a feature that tells the classes apart changes colour at the circles between them.
+    """
+    classes, numbers = np.unique(np.asarray(labels).astype(str), return_inverse=True)
+    rows = np.argsort(numbers, kind="stable")[:: 1 + len(numbers) // MOST_ROWS]
+    merit, kept = scores.cpu().numpy(), set(selected.tolist())
+    features = np.argsort(-merit, kind="stable")[:MOST_FEATURES]
+    values = pd.DataFrame(x.detach().cpu().numpy()[np.ix_(rows, features)])
+    places = (values.rank() - 0.5) / values.count()
+
+    # No ring holds two classes, and even the rarest class has one.
+    per_ring = max(np.sqrt(len(rows)) / 1.5, len(rows) / MOST_RINGS)
+    groups = values.groupby(numbers[rows])
+    sizes = np.bincount(numbers[rows])[numbers[rows]]
+    rings = groups.cumcount() * np.ceil(sizes / per_ring) // sizes
+    means = places.groupby([numbers[rows], rings]).mean()
+    owners = means.index.get_level_values(0).to_numpy()
+    palette = to_rgba_array(CLASSES)[np.arange(len(classes)) % len(CLASSES)]
+    scale = ScalarMappable(Normalize(0.1, 0.9), colormaps["coolwarm"].with_extremes(bad="white"))
+    colours = np.concatenate([palette[owners, None], scale.to_rgba(means.to_numpy())], axis=1)
+
+    made = figure(10, 10)
+    axes = made.subplots()
+    axes.imshow(_disc(colours), extent=(-1, 1, -1, 1), origin="lower")
+    for ring in np.flatnonzero(np.diff(owners)) + 1:
+        axes.add_patch(Circle((0, 0), HOLE + (1 - HOLE) * ring / len(owners), fill=False, linewidth=0.8))
+    _mark(axes, 0, len(features) + 1, "class", 0, True)
+    for number, feature in enumerate(features, 1):
+        name = plain(names[feature] if names else feature, 24)
+        length = merit[feature] / merit.max() if merit.max() > 0 else 0
+        _mark(axes, number, len(features) + 1, f"{name}  {merit[feature]:.2f}", length, feature in kept)
+    axes.set(xlim=(-1.8, 1.8), ylim=(-1.8, 1.8))
+    axes.set_axis_off()
+
+    handles = [Patch(color=colour, label=plain(name, 20)) for name, colour in zip(classes, palette, strict=True)]
+    axes.legend(handles=handles[:12], title="class, from the centre", loc="upper left", frameon=False)
+    bar = made.colorbar(scale, axes.inset_axes((0.03, 0.03, 0.16, 0.012)), location="top")
+    bar.set_ticks([0.1, 0.5, 0.9], labels=["low", "median", "high"])
+    shown = f"The best {len(features)} of {len(merit):,} features" if len(features) < len(merit) else "Features"
+    axes.set_title(f"{shown}, clockwise by score. The selected ones are bold.")
+    return made
+
+
+def _disc(colours: np.ndarray) -> np.ndarray:
+    """(rings, slices, RGBA) as a picture, with the first slice at the top."""
+    n_rings, n_slices, _ = colours.shape
+    right, up = np.meshgrid(*2 * [np.linspace(-1, 1, PIXELS)])
+    radius = np.hypot(right, up)
+    slices, across = np.divmod(np.arctan2(right, up) / (2 * np.pi) * n_slices + 0.5, 1)
+    rings = ((radius - HOLE) / (1 - HOLE) * n_rings).clip(0, n_rings - 1)
+    picture = colours[rings.astype(int), slices.astype(int) % n_slices]
+    to_edge = np.minimum(across, 1 - across) * radius * 2 * np.pi / n_slices
+    picture[(radius < HOLE) | (radius > 1) | (to_edge < min(0.005, 0.15 / n_slices))] = 1
+    return picture
+
+
+def _mark(axes: Axes, number: int, n_slices: int, text: str, length: float, bold: bool) -> None:
+    """A slice's score as a bar outside the disc, and its name beyond that."""
+    angle, half = 90 - 360 * number / n_slices, min(150 / n_slices, 8)
+    colour = "black" if bold else "0.45"
+    reach = 0.1 * length
+    axes.add_patch(Wedge((0, 0), 1.015 + reach, angle - half, angle + half, width=reach, color=colour, lw=0))
+    right, up = 1.13 * np.cos(np.radians(angle)), 1.13 * np.sin(np.radians(angle))
+    left = angle < -90
+    turned = {"rotation": angle + 180 * left, "rotation_mode": "anchor", "ha": "right" if left else "left"}
+    style = {"color": colour, "weight": "bold" if bold else "normal", "size": 9 if n_slices < 50 else 7}
+    axes.text(right, up, text, va="center", **turned, **style)

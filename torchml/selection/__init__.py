@@ -1,0 +1,1 @@
+"""Choosing features by what they tell about a class, and classifiers to check the choice."""
