@@ -1,0 +1,1 @@
+"""Sorting documents into categories, with latent semantic indexing and ICA."""

@@ -1,0 +1,267 @@
+"""Sorting documents into categories without labels (Abdali, Hashim and Al-Obaidi 2024)."""
+
+import warnings
+from collections.abc import Generator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+
+from torchml.data import Data
+from torchml.ica.base import DenseICA
+from torchml.learner import Embedding, Figure, Learner, State, Steps, View, count, decode, empty, encode, frozen, one_of
+from torchml.limits import require_memory
+from torchml.text import centroids, components
+from torchml.text.documents import as_terms, distinct, texts_or_embeddings
+from torchml.text.lsi import Matrix, singular_directions
+from torchml.text.mixture import Mixture
+from torchml.text.vocabulary import Vocabulary
+from torchml.text.words import LANGUAGES
+
+SURPLUS = (2, 3)  # components for each category, in the starts that compete
+
+
+class Assignments(NamedTuple):
+    """A value for each document. One that fits nothing has category -1, and the nearest as its runner-up."""
+
+    category: Tensor
+    score: Tensor  # the category's probability, or 0
+    runner_up: Tensor  # -1 for a document with no known word
+    runner_up_score: Tensor
+    similarity: Tensor  # the cosine to the nearest centroid; unknown words count against it
+
+
+class TextCategorizer(Learner):
+    """Term weights, a truncated SVD, ICA and a softmax: P(category | x) = softmax(x weights + bias).
+
+    It is fitted on a list of strings, or on (documents, features) embeddings. Category 0 is the largest.
+
+    Args:
+        n_categories: By default, the number on which halves of the corpus agree best; see `stability`.
+        method: The ICA, "fastica" or "natural-gradient".
+        recipe: "refined" finds more components than categories, reduces them, and sharpens the rest as a
+            `Mixture`. "paper" takes each component as a category, with the published weights and settings.
+        language: Of the stems and stop words: "auto", "none", or the name of a Snowball stemmer.
+        min_similarity: A document less like every category than this is unassigned. By default, it is set
+            from the training documents.
+
+    >>> import torchml
+    >>> texts = ["Rain and wind", "More rain, more wind", "Rains ease", "A late goal", "Two goals, late on"]
+    >>> model = torchml.fit(TextCategorizer(2), texts)
+    >>> model.predict(["Is it raining?", "What a goal!", "The price of tin"])
+    tensor([ 0,  1, -1])
+    """
+
+    splits = False
+
+    def __init__(
+        self,
+        n_categories: int | None = None,
+        method: str = "fastica",
+        recipe: str = "refined",
+        language: str = "auto",
+        min_similarity: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.n_categories = count("n_categories", n_categories, at_least=2)
+        self.method = one_of("method", method, components.METHODS)
+        self.recipe = one_of("recipe", recipe, components.SETTINGS)
+        self.language = one_of("language", language, LANGUAGES)
+        if min_similarity is not None and not 0 <= min_similarity <= 1:
+            raise ValueError(f"min_similarity must be between 0 and 1, not {min_similarity!r}")
+        self.min_similarity = min_similarity
+        self.weights, self.bias = frozen(), frozen()
+        self.centroids = empty()  # (terms, categories), of unit length
+        self.threshold = empty()
+        self.mean = empty()  # of the embeddings
+        self.stored_vocabulary = empty(torch.uint8)
+        self.stored_names = empty(torch.uint8)
+        self.stored_stability = empty(torch.uint8)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.weights) and (len(self.mean) or len(self.weights))
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """None for a model of embeddings."""
+        return None if len(self.mean) else Vocabulary.from_json(self.stored_vocabulary.cpu().numpy().tobytes())
+
+    @property
+    def stability(self) -> dict[int, float]:
+        """For each number of categories that was tried, how well halves of the corpus agreed, up to 1."""
+        return dict(decode(self.stored_stability) or [])
+
+    @property
+    def names(self) -> list[str]:
+        """The categories' first keywords, until other names are assigned."""
+        self.check()
+        return decode(self.stored_names)
+
+    @names.setter
+    def names(self, names: Sequence[str]) -> None:
+        self.check()
+        if isinstance(names, str) or len(names) != len(self.bias):
+            raise ValueError(f"give a list of {len(self.bias)} names, one for each category, not {names!r:.60}")
+        self.keep(stored_names=encode([str(name) for name in names]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The probabilities of the categories, from embeddings or from the vocabulary's term weights."""
+        self.check(x)
+        return ((as_terms(x, self.mean) if len(self.mean) else x) @ self.weights + self.bias).softmax(-1)
+
+    def predict(self, texts: Any) -> Tensor:
+        """Each document's category, or -1."""
+        return self.assign(texts).category
+
+    @torch.no_grad()
+    def assign(self, texts: Any) -> Assignments:
+        self.check()
+        data = self.read(texts)
+        x, known = self._represent(data[:])
+        scores, best = (x @ self.weights + self.bias).softmax(1).topk(2)
+        similarity = centroids.cosines(x, self.centroids).amax(1) * known
+        fits = (known > 0) & (similarity >= self.threshold)
+        found = (
+            best[:, 0].where(fits, -1),
+            scores[:, 0] * fits,
+            best[:, 1].where(fits, best[:, 0]).where(known > 0, -1),
+            scores[:, 1].where(fits, scores[:, 0]) * (known > 0),
+            similarity,
+        )
+        return Assignments(*(values.to(data.device) for values in found))
+
+    def keywords(self, n: int = 10) -> list[dict[str, float]]:
+        """Each category's most telling words, with their weights. A model of embeddings has none."""
+        self.check()
+        if (vocabulary := self.vocabulary) is None:
+            return [{} for _ in self.bias]
+        weights, terms = centroids.salience(self.centroids).T.topk(min(n, len(self.weights)))
+        return [
+            {vocabulary.words[term]: weight for term, weight in zip(*row, strict=True) if weight > 0}
+            for row in zip(terms.tolist(), weights.tolist(), strict=True)
+        ]
+
+    def read(self, inputs: Any) -> Data:
+        if not isinstance(inputs, Data):
+            inputs = texts_or_embeddings(inputs)
+            inputs = Data.of_items(inputs) if isinstance(inputs, list) else inputs
+        is_text = isinstance(inputs, Data) and isinstance(inputs[:0], list)
+        if self.fitted and is_text == bool(len(self.mean)):
+            raise ValueError(f"the model was fitted on {'embeddings' if is_text else 'texts'}: give it those")
+        return inputs if is_text else super().read(inputs)
+
+    def steps(self, data: Data, state: State) -> Steps:
+        documents = distinct(data[:])
+        if self.fitted and not state:
+            x, _ = self._represent(documents)
+            state.update(start=(x @ self.weights + self.bias).softmax(1), names=self.names)
+        # A fit takes seconds, so a restart repeats it and passes over the steps that were reported.
+        for report in islice(self._fit(documents, data, state), state.setdefault("steps", 0), None):
+            state["steps"] += 1
+            yield report
+
+    def _fit(self, documents: list[str] | Tensor, data: Data, state: State) -> Steps:
+        x, known = self._learn_terms(documents)
+        rows = known.nonzero()[:, 0]
+        x, known = (x, known) if len(rows) == len(x) else (x[rows], known[rows])
+        size = self.n_categories or 2
+        if len(x) < size:
+            raise ValueError(
+                f"{size} categories need at least {size} different documents with words that tell them "
+                f"apart, and there are {len(x)}: give more documents, or ask for fewer categories"
+            )
+        yield {"terms": x.shape[1]}
+        if "start" in state and self.recipe == "refined":
+            mixture = Mixture(x)
+            weights, bias = mixture.classifier(mixture.refine(state["start"][rows]))
+        else:
+            if self.n_categories is None:
+                stability = components.stabilities(x, data.generator(1))
+                self.keep(stored_stability=encode(list(stability.items())))
+                size = components.suggest(stability)
+            weights, bias = yield from self._search(x, size, data)
+            order = (x @ weights + bias).argmax(1).bincount(minlength=size).argsort(descending=True, stable=True)
+            weights, bias = weights[:, order], bias[order]
+        self.keep(weights=weights, bias=bias)
+        self._describe(x, known)
+        if "start" in state and self.recipe == "refined":
+            self.names = state["names"]
+
+    def _search(self, x: Matrix, size: int, data: Data) -> Generator[dict[str, float], None, tuple[Tensor, Tensor]]:
+        """The weights and bias of `size` categories."""
+        widest = size if self.recipe == "paper" else size * SURPLUS[-1]
+        require_memory(40 * sum(x.shape) * widest, f"finding {size:,} categories", "ask for fewer")
+        directions = singular_directions(x, widest, data.generator(0))
+        if (rank := directions.shape[1]) < size:
+            raise ValueError(
+                f"{size} categories need at least {size} documents that differ in their words, and these "
+                f"amount to {rank}: give more documents, or ask for fewer categories"
+            )
+        points = x @ directions
+        if self.recipe == "paper":
+            ica = self.separate(points, data.seed)
+            if len(ica.unmixing) < size:
+                raise ValueError(f"the paper's recipe needs at least {size + 1} different documents: give more")
+            return directions @ ica.unmixing.T, -ica.unmixing @ ica.whitening.mean
+        mixture, best, most = Mixture(x), None, -torch.inf
+        for surplus in SURPLUS:
+            units = normalize(points[:, : max(min(surplus * size, len(x) // 2), size)])
+            sources = self.separate(units, data.seed)(units)
+            groups = one_hot(sources.argmax(1), sources.shape[1]).to(x.dtype)
+            for reduce in (mixture.merge, mixture.prune):
+                members = mixture.refine(reduce(groups, size))
+                if (merit := mixture.merit(members)) > most:
+                    best, most = members, merit
+                yield {"merit": merit, "best merit": most}
+        assert best is not None
+        return mixture.classifier(best)
+
+    def separate(self, points: Tensor, seed: int) -> DenseICA:
+        """The ICA step, on documents' coordinates along the singular directions."""
+        return components.separate(points, seed, self.method, self.recipe)
+
+    def _describe(self, x: Matrix, known: Tensor) -> None:
+        """Keep what says how a category looks: its centroid, how far its documents stray, and a name."""
+        members = one_hot((x @ self.weights + self.bias).argmax(1), len(self.bias)).to(x.dtype)
+        if (used := int(members.any(0).sum())) < len(self.bias):
+            warnings.warn(f"only {used} of {len(self.bias)} categories have documents: ask for fewer", stacklevel=1)
+        centres, similarity = centroids.of(x, members)
+        calibrated = centroids.threshold(similarity * known)
+        self.keep(centroids=centres, threshold=calibrated if self.min_similarity is None else self.min_similarity)
+        self.names = [", ".join(words) or f"category {n}" for n, words in enumerate(self.keywords(3))]
+
+    def _learn_terms(self, documents: list[str] | Tensor) -> tuple[Matrix, Tensor]:
+        self.keep(weights=torch.empty(0))  # a warm start's model does not go with the new terms
+        if isinstance(documents, Tensor):
+            self.keep(mean=documents.mean(0))
+            return self._represent(documents)
+        weighting = "frequency" if self.recipe == "paper" else "tf-idf"
+        vocabulary, counts = Vocabulary.learn(documents, self.language, weighting)
+        self.keep(stored_vocabulary=encode(vocabulary.to_dict()))
+        return vocabulary.weigh(counts, self.weights)
+
+    def _represent(self, documents: list[str] | Tensor) -> tuple[Matrix, Tensor]:
+        """The (documents, terms) weights, and how much of each document is known, from 0 to 1."""
+        if isinstance(documents, Tensor):
+            documents = documents.to(self.mean)
+            return as_terms(documents, self.mean), documents.any(1).to(self.mean)
+        vocabulary = self.vocabulary
+        assert vocabulary is not None
+        return vocabulary.weigh(vocabulary.count(documents), self.weights)
+
+    def views(self, data: Data) -> dict[str, View]:
+        sample = data[data.draw(2000)]
+        names = [*self.names, "unassigned"]
+        labels = [names[category] for category in self.predict(sample).tolist()]
+        points = centroids.cosines(self._represent(sample)[0], self.centroids)
+        if isinstance(sample, Tensor):
+            return {"documents": Embedding(points, labels)}
+        keywords = self.keywords()
+        return {
+            "keywords": "\n".join(f"{number}: {', '.join(words)}" for number, words in enumerate(keywords)),
+            "keyword weights": Figure("text.keyword_bars", {"keywords": keywords, "names": self.names}),
+            "documents": Embedding(points, [f"[{a}] {b[:80]}" for a, b in zip(labels, sample, strict=True)]),
+        }
