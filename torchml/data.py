@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -39,6 +39,8 @@ class Data:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     columns: Sequence[str] = ()
     on_disk: bool = False
+    held_on: torch.device | None = None  # where the share lies ready in memory
+    gaps: bool = False  # whether `check` found NaN cells
     weights: Tensor | None = None
     labels: np.ndarray | None = None
     seed: int = 0
@@ -52,15 +54,15 @@ class Data:
         if isinstance(inputs, Data):
             return inputs
         source = Source(inputs)
-        share = range(sum(source.lengths))
         return cls(
             source.__getitem__,
             source.lengths,
-            share,
+            range(sum(source.lengths)),
             source.dtype,
             source.device,
             source.columns,
             source.on_disk,
+            held_on=source.device if source.ready else None,
         )
 
     @classmethod
@@ -135,11 +137,11 @@ class Data:
             return torch.cat([take(in_context(rows), inside - rows.start) for rows, inside in wanted])
 
         if not context:
-            return replace(self, fetch=lambda index: function(self[index]), columns=())
+            return replace(self, fetch=lambda index: function(self[index]), columns=(), held_on=None)
         batch_size = max(
             next(self.slices(range(len(self)))).stop, 4 * context
         )  # so that little is read twice
-        return replace(self, fetch=in_context, columns=(), batch_size=batch_size)
+        return replace(self, fetch=in_context, columns=(), held_on=None, batch_size=batch_size)
 
     def _pieces(self, start: int, stop: int, context: int) -> Iterator[tuple[slice, slice]]:
         while start < stop:
@@ -151,6 +153,8 @@ class Data:
 
     def hold(self) -> Data:
         """Keep this process's share on the device, so that it is computed once. What is too large streams on."""
+        if self.held_on == self.device:
+            return self
         n_bytes = len(self.share) * self.n_features * self.dtype.itemsize
         if self.device.type == "cuda":
             if n_bytes > torch.cuda.mem_get_info(self.device)[0] // 3:
@@ -166,7 +170,7 @@ class Data:
             inside = len(index) == 0 or (first <= index[0] and index[-1] < stop)
             return take(held, index - first) if inside else self[index]
 
-        return replace(self, fetch=fetch)
+        return replace(self, fetch=fetch, held_on=self.device)
 
     def collect(self) -> Tensor:
         """This process's share as one new tensor."""
@@ -199,6 +203,7 @@ class Data:
             self,
             fetch=lambda index: self[chosen[index]],
             lengths=(size,),
+            held_on=None,
             share=range(first, stop),
             weights=None if self.weights is None else self.weights[chosen],
             labels=None if self.labels is None else self.labels[chosen.numpy()],
@@ -217,22 +222,36 @@ class Data:
             return self
         if self.n_features == 0:
             raise ValueError("the data has no features")
+        found = False
         for rows in self.slices():
             block = self.fetch(rows)
             if block.sum().isfinite():
                 continue
-            for row, column in (block.isinf() if gaps else ~block.isfinite()).nonzero()[:1].tolist():
-                name = repr(self.columns[column]) if self.columns else column
-                value = "NaN" if block[row, column].isnan() else "infinite"
-                raise ValueError(
-                    f"row {rows.start + row}, column {name} is {value}: drop the row or fill the cell"
-                )
-        return self
+            found = True
+            if gaps and block.nansum().isfinite():
+                continue
+            for row, *_, column in (block.isinf() if gaps else ~block.isfinite()).nonzero()[:1].tolist():
+                value = "NaN" if not gaps and block[row, ..., column].isnan().any() else "infinite"
+                raise ValueError(f"row {rows.start + row}, {self.name(column)} is {value}: drop the row or fill it in")
+        return replace(self, gaps=gaps and found)
+
+    def name(self, column: int) -> str:
+        return f"column {self.columns[column]!r}" if self.columns else f"column {column}"
 
 
 def block_values(device: torch.device) -> int:
     """How many values to work on at once."""
+    _reuse_memory()
     return CUDA_BLOCK if device.type == "cuda" else CPU_BLOCK * max(torch.get_num_threads() // 4, 1)
+
+
+@cache
+def _reuse_memory() -> None:
+    """Free one large, untouched allocation, after which glibc reuses smaller ones and does not map each afresh.
+
+    Otherwise a pass can spend half of its time on the page faults of its temporaries.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def _pick(items: Sequence[Any], index: Index) -> list[Any]:

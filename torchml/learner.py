@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -133,7 +134,7 @@ class Learner(nn.Module):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in _parameters(type(self))}
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r:.60}" for name, value in self.arguments.items())
@@ -149,6 +150,11 @@ class Learner(nn.Module):
 
 class NotFittedError(ValueError, RuntimeError):
     """A model was used before it was fitted."""
+
+
+@cache
+def _parameters(kind: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)
 
 
 def frozen() -> nn.Parameter:

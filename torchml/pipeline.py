@@ -65,7 +65,7 @@ class Pipeline(nn.Sequential):
     def inverse(self, y: Tensor) -> Tensor:
         """Back through the stages that have an inverse. What a filter removed stays removed."""
         for stage in reversed(list(self)):
-            y = y if hasattr(stage, "context") else stage.inverse(y)  # type: ignore[operator]
+            y = y if getattr(stage, "context", 0) else stage.inverse(y)  # type: ignore[operator]
         return y
 
 

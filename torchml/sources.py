@@ -34,6 +34,9 @@ class Source:
         if len(parts) > 1 and not self.on_disk:
             parts = [torch.cat([self._rows(part, slice(None)) for part in parts])]
         self.parts = parts
+        first = parts[0]
+        contiguous = first.is_contiguous() if isinstance(first, Tensor) else first.flags.carray
+        self.ready = contiguous and not self.on_disk and str(first.dtype).endswith(("float32", "float64"))
 
     def __getitem__(self, index: Index) -> Tensor:
         if len(self.parts) == 1:
@@ -49,9 +52,13 @@ class Source:
     def _rows(self, part: Any, index: Index) -> Tensor:
         if isinstance(part, Tensor):
             return take(part, index).to(self.dtype).contiguous()
-        rows = part[index] if isinstance(index, slice) else part.take(index.numpy(), axis=0)
+        if isinstance(index, slice):
+            rows = part[index]
+        else:  # `take` is faster, but would first copy the whole of a strided array
+            rows = part.take(index.numpy(), axis=0) if part.flags.c_contiguous else part[index.numpy()]
         dtype = np.float64 if self.dtype == torch.float64 else np.float32
-        return torch.from_numpy(np.require(rows, dtype, ["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"]))
+        shareable = rows.flags.carray and min(rows.strides) >= 0
+        return torch.from_numpy(np.array(rows, dtype, order="C", copy=None if shareable else True))
 
 
 def take(rows: Tensor, index: Index) -> Tensor:

@@ -42,5 +42,6 @@ CONTRASTS = {
     "logcosh": Contrast(log_cosh, _log_cosh_score),
     "exp": Contrast(lambda y: -torch.exp(-(y**2) / 2), _exp_score),
     "cube": Contrast(lambda y: y**4 / 4, lambda y: (y**3, 3 * sum_of_squares(y))),
-    "skew": Contrast(lambda y: y**3 / 3, lambda y: (y**2, 2 * y.sum(-1))),
+    # E[g'] = 2 E[y] is zero for centred data. Without centring, leaving it out makes each iteration an ascent.
+    "skew": Contrast(lambda y: y**3 / 3, lambda y: (y**2, y.new_zeros(y.shape[:-1]))),
 }

@@ -91,7 +91,7 @@ def fit(
 def _options(checkpoint: Path | None, seconds: float, given: dict[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {
         "logger": False,
-        "max_epochs": 1,
+        "max_epochs": -1,
         "log_every_n_steps": 1,
         "enable_checkpointing": False,
         "enable_model_summary": False,
