@@ -1,26 +1,24 @@
 """Sorting documents into categories without labels (Abdali, Hashim and Al-Obaidi 2024)."""
 
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import one_hot
 
 from torchml.data import Data
 from torchml.ica.base import DenseICA
 from torchml.learner import Embedding, Figure, Learner, State, Steps, View, count, decode, empty, encode, frozen, one_of
-from torchml.limits import require_memory
-from torchml.text import centroids, components
-from torchml.text.documents import as_terms, distinct, texts_or_embeddings
-from torchml.text.lsi import Matrix, singular_directions
+from torchml.text import centroids, components, search
+from torchml.text.documents import Documents, Terms, distinct, texts_or_embeddings
+from torchml.text.lsi import Matrix
 from torchml.text.mixture import Mixture
 from torchml.text.vocabulary import Vocabulary
 from torchml.text.words import LANGUAGES
-
-SURPLUS = (2, 3)  # components for each category, in the starts that compete
 
 
 class Assignments(NamedTuple):
@@ -72,22 +70,21 @@ class TextCategorizer(Learner):
         if min_similarity is not None and not 0 <= min_similarity <= 1:
             raise ValueError(f"min_similarity must be between 0 and 1, not {min_similarity!r}")
         self.min_similarity = min_similarity
+        self.terms = Terms(language, "frequency" if recipe == "paper" else "tf-idf")
         self.weights, self.bias = frozen(), frozen()
         self.centroids = empty()  # (terms, categories), of unit length
         self.threshold = empty()
-        self.mean = empty()  # of the embeddings
-        self.stored_vocabulary = empty(torch.uint8)
         self.stored_names = empty(torch.uint8)
         self.stored_stability = empty(torch.uint8)
 
     @property
     def n_features(self) -> int:
-        return len(self.weights) and (len(self.mean) or len(self.weights))
+        return len(self.weights) and (len(self.terms.mean) or len(self.weights))
 
     @property
     def vocabulary(self) -> Vocabulary | None:
         """None for a model of embeddings."""
-        return None if len(self.mean) else Vocabulary.from_json(self.stored_vocabulary.cpu().numpy().tobytes())
+        return self.terms.vocabulary
 
     @property
     def stability(self) -> dict[int, float]:
@@ -110,7 +107,10 @@ class TextCategorizer(Learner):
     def forward(self, x: Tensor) -> Tensor:
         """The probabilities of the categories, from embeddings or from the vocabulary's term weights."""
         self.check(x)
-        return ((as_terms(x, self.mean) if len(self.mean) else x) @ self.weights + self.bias).softmax(-1)
+        return self._probabilities(self.terms(x)[0] if len(self.terms.mean) else x)
+
+    def _probabilities(self, x: Matrix) -> Tensor:
+        return (x @ self.weights + self.bias).softmax(-1)
 
     def predict(self, texts: Any) -> Tensor:
         """Each document's category, or -1."""
@@ -120,8 +120,8 @@ class TextCategorizer(Learner):
     def assign(self, texts: Any) -> Assignments:
         self.check()
         data = self.read(texts)
-        x, known = self._represent(data[:])
-        scores, best = (x @ self.weights + self.bias).softmax(1).topk(2)
+        x, known = self.terms(data[:])
+        scores, best = self._probabilities(x).topk(2)
         similarity = centroids.cosines(x, self.centroids).amax(1) * known
         fits = (known > 0) & (similarity >= self.threshold)
         found = (
@@ -149,114 +149,54 @@ class TextCategorizer(Learner):
             inputs = texts_or_embeddings(inputs)
             inputs = Data.of_items(inputs) if isinstance(inputs, list) else inputs
         is_text = isinstance(inputs, Data) and isinstance(inputs[:0], list)
-        if self.fitted and is_text == bool(len(self.mean)):
+        if self.fitted and is_text == bool(len(self.terms.mean)):
             raise ValueError(f"the model was fitted on {'embeddings' if is_text else 'texts'}: give it those")
         return inputs if is_text else super().read(inputs)
 
     def steps(self, data: Data, state: State) -> Steps:
         documents = distinct(data[:])
-        if self.fitted and not state:
-            x, _ = self._represent(documents)
-            state.update(start=(x @ self.weights + self.bias).softmax(1), names=self.names)
+        if self.fitted and not state and self.recipe == "refined":
+            state.update(start=self._probabilities(self.terms(documents)[0]), names=self.names)
+        self.keep(weights=torch.empty(0))  # they would not go with the new terms
         # A fit takes seconds, so a restart repeats it and passes over the steps that were reported.
         for report in islice(self._fit(documents, data, state), state.setdefault("steps", 0), None):
             state["steps"] += 1
             yield report
 
-    def _fit(self, documents: list[str] | Tensor, data: Data, state: State) -> Steps:
-        x, known = self._learn_terms(documents)
+    def _fit(self, documents: Documents, data: Data, state: State) -> Steps:
+        x, known = self.terms.start(documents)
         rows = known.nonzero()[:, 0]
         x, known = (x, known) if len(rows) == len(x) else (x[rows], known[rows])
         size = self.n_categories or 2
-        if len(x) < size:
-            raise ValueError(
-                f"{size} categories need at least {size} different documents with words that tell them "
-                f"apart, and there are {len(x)}: give more documents, or ask for fewer categories"
-            )
-        yield {"terms": x.shape[1]}
-        if "start" in state and self.recipe == "refined":
-            mixture = Mixture(x)
-            weights, bias = mixture.classifier(mixture.refine(state["start"][rows]))
+        search.require_documents(len(x), size)
+        yield {}
+        if "start" in state:
+            weights, bias = yield from search.settle(Mixture(x), state["start"][rows])
         else:
             if self.n_categories is None:
                 stability = components.stabilities(x, data.generator(1))
                 self.keep(stored_stability=encode(list(stability.items())))
                 size = components.suggest(stability)
-            weights, bias = yield from self._search(x, size, data)
-            order = (x @ weights + bias).argmax(1).bincount(minlength=size).argsort(descending=True, stable=True)
-            weights, bias = weights[:, order], bias[order]
-        self.keep(weights=weights, bias=bias)
-        self._describe(x, known)
-        if "start" in state and self.recipe == "refined":
-            self.names = state["names"]
-
-    def _search(self, x: Matrix, size: int, data: Data) -> Generator[dict[str, float], None, tuple[Tensor, Tensor]]:
-        """The weights and bias of `size` categories."""
-        widest = size if self.recipe == "paper" else size * SURPLUS[-1]
-        require_memory(40 * sum(x.shape) * widest, f"finding {size:,} categories", "ask for fewer")
-        directions = singular_directions(x, widest, data.generator(0))
-        if (rank := directions.shape[1]) < size:
-            raise ValueError(
-                f"{size} categories need at least {size} documents that differ in their words, and these "
-                f"amount to {rank}: give more documents, or ask for fewer categories"
-            )
-        points = x @ directions
-        if self.recipe == "paper":
-            ica = self.separate(points, data.seed)
-            if len(ica.unmixing) < size:
-                raise ValueError(f"the paper's recipe needs at least {size + 1} different documents: give more")
-            return directions @ ica.unmixing.T, -ica.unmixing @ ica.whitening.mean
-        mixture, best, most = Mixture(x), None, -torch.inf
-        for surplus in SURPLUS:
-            units = normalize(points[:, : max(min(surplus * size, len(x) // 2), size)])
-            sources = self.separate(units, data.seed)(units)
-            groups = one_hot(sources.argmax(1), sources.shape[1]).to(x.dtype)
-            for reduce in (mixture.merge, mixture.prune):
-                members = mixture.refine(reduce(groups, size))
-                if (merit := mixture.merit(members)) > most:
-                    best, most = members, merit
-                yield {"merit": merit, "best merit": most}
-        assert best is not None
-        return mixture.classifier(best)
+            separate = partial(self.separate, seed=data.seed)
+            weights, bias = yield from search.find(x, size, self.recipe, separate, data.generator(0))
+        members = one_hot((x @ weights + bias).argmax(1), len(bias)).to(x.dtype)
+        if (used := int(members.any(0).sum())) < len(bias):
+            warnings.warn(f"only {used} of {len(bias)} categories have documents: ask for fewer", stacklevel=1)
+        centres, similarity = centroids.of(x, members)
+        threshold = centroids.threshold(similarity * known) if self.min_similarity is None else self.min_similarity
+        self.keep(weights=weights, bias=bias, centroids=centres, threshold=threshold)
+        named = [", ".join(words) or f"category {number}" for number, words in enumerate(self.keywords(3))]
+        self.names = state.get("names", named)
 
     def separate(self, points: Tensor, seed: int) -> DenseICA:
         """The ICA step, on documents' coordinates along the singular directions."""
         return components.separate(points, seed, self.method, self.recipe)
 
-    def _describe(self, x: Matrix, known: Tensor) -> None:
-        """Keep what says how a category looks: its centroid, how far its documents stray, and a name."""
-        members = one_hot((x @ self.weights + self.bias).argmax(1), len(self.bias)).to(x.dtype)
-        if (used := int(members.any(0).sum())) < len(self.bias):
-            warnings.warn(f"only {used} of {len(self.bias)} categories have documents: ask for fewer", stacklevel=1)
-        centres, similarity = centroids.of(x, members)
-        calibrated = centroids.threshold(similarity * known)
-        self.keep(centroids=centres, threshold=calibrated if self.min_similarity is None else self.min_similarity)
-        self.names = [", ".join(words) or f"category {n}" for n, words in enumerate(self.keywords(3))]
-
-    def _learn_terms(self, documents: list[str] | Tensor) -> tuple[Matrix, Tensor]:
-        self.keep(weights=torch.empty(0))  # a warm start's model does not go with the new terms
-        if isinstance(documents, Tensor):
-            self.keep(mean=documents.mean(0))
-            return self._represent(documents)
-        weighting = "frequency" if self.recipe == "paper" else "tf-idf"
-        vocabulary, counts = Vocabulary.learn(documents, self.language, weighting)
-        self.keep(stored_vocabulary=encode(vocabulary.to_dict()))
-        return vocabulary.weigh(counts, self.weights)
-
-    def _represent(self, documents: list[str] | Tensor) -> tuple[Matrix, Tensor]:
-        """The (documents, terms) weights, and how much of each document is known, from 0 to 1."""
-        if isinstance(documents, Tensor):
-            documents = documents.to(self.mean)
-            return as_terms(documents, self.mean), documents.any(1).to(self.mean)
-        vocabulary = self.vocabulary
-        assert vocabulary is not None
-        return vocabulary.weigh(vocabulary.count(documents), self.weights)
-
     def views(self, data: Data) -> dict[str, View]:
         sample = data[data.draw(2000)]
         names = [*self.names, "unassigned"]
         labels = [names[category] for category in self.predict(sample).tolist()]
-        points = centroids.cosines(self._represent(sample)[0], self.centroids)
+        points = centroids.cosines(self.terms(sample)[0], self.centroids)
         if isinstance(sample, Tensor):
             return {"documents": Embedding(points, labels)}
         keywords = self.keywords()

@@ -1,5 +1,8 @@
 """Categories as a mixture of distributions over terms, which turns ICA's components into fewer, sharper groups."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import torch
 from torch import Tensor
 
@@ -8,8 +11,8 @@ from torchml.text.lsi import Matrix
 SMOOTHING = 0.5  # how much of the whole corpus's distribution is mixed into a category's own
 SHARPNESS = 2.0  # a document of unit length counts as this many times its weights
 SEPARATION = 0.5  # the worth of a document's lead over its runner-up, beside its likelihood
-ITERATIONS = 25
-SETTLED = 3e-4
+TRIAL, ITERATIONS = 4, 20  # of EM: for each of the competing starts, and then for the better
+SETTLED = 1e-3
 
 
 class Mixture:
@@ -41,17 +44,25 @@ class Mixture:
         totals = (self.masses.T @ members).clamp(min=1e-6)
         return (self.x.T @ members).addcmul_(self.corpus, SMOOTHING * totals), (1 + SMOOTHING) * totals
 
-    def refine(self, members: Tensor) -> Tensor:
-        """Expectation-maximisation, until it settles or would let a category die out."""
+    def reduce(self, groups: Tensor, size: int) -> Tensor:
+        """`size` categories from more groups: the better of merging them and pruning them."""
+        candidates = []
+        for members in (self.merge(groups, size), self.prune(groups, size)):
+            candidates.append(members)
+            for refined, _ in islice(self.refine(members), TRIAL):
+                candidates[-1] = refined
+        return max(candidates, key=self.merit)
+
+    def refine(self, members: Tensor) -> Iterator[tuple[Tensor, float]]:
+        """Steps of expectation-maximisation and their changes, until it settles or a category would die out."""
         for _ in range(ITERATIONS):
             new = _softmax(self.scores(members))
             smallest, change = torch.stack([new.sum(0).min(), (new - members).abs().sum(1).mean()]).tolist()
             if smallest < 1:
-                break
-            members = new
+                return
+            yield (members := new), change
             if change < SETTLED:
-                break
-        return members
+                return
 
     def prune(self, members: Tensor, size: int) -> Tensor:
         """Drop the groups whose documents lose the least likelihood in going to their runner-up."""

@@ -7,12 +7,11 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array
-from torch import Tensor
 
-from torchml.text.lsi import SparseMatrix, with_values
-from torchml.text.words import Counts, count_words, detect_language, stems
+from torchml.text.counting import Counts, count_words
+from torchml.text.lsi import with_values
+from torchml.text.words import detect_language, stems
 
 LEAD = 4.0
 SMALL_CORPUS = 100  # documents; below it, a term that only one of them has is worth keeping
@@ -43,17 +42,18 @@ class Vocabulary:
         commonest = {stemmed[word]: words[word] for word in totals.argsort(kind="stable").tolist()}
         counts = _by_term(matrix, stemmed)
         documents = np.bincount(counts.matrix.indices, minlength=len(counts.words))
-        kept = np.flatnonzero(documents >= (1 if len(texts) < SMALL_CORPUS else 2))
+        n_documents = int(np.count_nonzero(np.diff(counts.matrix.indptr)))
+        kept = np.flatnonzero(documents >= (1 if n_documents < SMALL_CORPUS else 2))
         terms = [counts.words[term] for term in kept.tolist()]
         shown = [commonest[term] for term in terms]
-        return cls(language, weighting, terms, shown, documents[kept].tolist(), len(texts)), counts
+        return cls(language, weighting, terms, shown, documents[kept].tolist(), n_documents), counts
 
     def count(self, texts: Sequence[str]) -> Counts:
         """The counts of all terms, known or not."""
         matrix, words = count_words(texts, LEAD * (self.weighting == "tf-idf"))
         return _by_term(matrix, stems(words, self.language))
 
-    def weigh(self, counts: Counts, like: Tensor) -> tuple[SparseMatrix, Tensor]:
+    def weigh(self, counts: Counts) -> tuple[csr_array, np.ndarray]:
         """The (documents, terms) weights, and the share of each document's length that is in known terms."""
         column = np.array([self.columns.get(term, -1) for term in counts.words], np.int32)
         every = counts.matrix
@@ -64,8 +64,7 @@ class Vocabulary:
         length = _lengths(known)
         scale = length if self.weighting == "tf-idf" else known.sum(1)
         known.data /= np.repeat(scale, np.diff(known.indptr))
-        share = length / np.maximum(_lengths(every), 1e-30)
-        return SparseMatrix(known, like.device, like.dtype), torch.from_numpy(share).to(like)
+        return known, length / np.maximum(_lengths(every), 1e-30)
 
     def to_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

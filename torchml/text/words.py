@@ -1,20 +1,15 @@
-"""From texts to counts of words, in any script."""
+"""Words in any script, their stems, and the function words of a language."""
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 import Stemmer
-from scipy.sparse import csr_array
 
 LANGUAGES = ("auto", "none", *Stemmer.algorithms())
-LEAD_WORDS = 20  # the extra weight of a document's opening falls by e over this many words
 
 _STOP_WORDS = files("torchml.text") / "stop_words"
 _ASCII = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
@@ -28,24 +23,19 @@ _UNSPACED = re.compile(
 _WORD = re.compile(rf"\D.|[{_HAN}]")
 
 
-class Counts(NamedTuple):
-    matrix: csr_array  # (documents, words), with an entry for each occurrence
-    words: list[str]
-
-
-def split(text: str) -> list[bytes]:
+def spaced(text: str) -> bytes:
     """Runs of letters, marks and digits, in lower case and UTF-8. Scripts without spaces give n-grams.
 
-    >>> [word.decode() for word in split("L'ÉTÉ, 東京都")]
+    >>> spaced("L'ÉTÉ, 東京都").decode().split()
     ['l', 'été', '東京', '京都']
     """
     if not text.isascii():
-        text = _BEYOND_ASCII.sub(lambda run: _spaced(run[0]), unicodedata.normalize("NFKC", text))
-    return text.encode().translate(_ASCII).split()
+        text = _BEYOND_ASCII.sub(lambda run: _spaced_run(run[0]), unicodedata.normalize("NFKC", text))
+    return text.encode().translate(_ASCII)
 
 
 @lru_cache(2**15)
-def _spaced(run: str) -> str:
+def _spaced_run(run: str) -> str:
     def kept(character: str) -> str:
         kind = unicodedata.category(character)
         if kind == "Cf" or "\ufe00" <= character <= "\ufe0f":  # soft hyphens, joiners, variation selectors
@@ -59,22 +49,6 @@ def _ngrams(match: re.Match[str]) -> str:
     run = match[0]
     n = {"pairs": 2, "triples": 3}.get(match.lastgroup or "", len(run))
     return " ".join(["", *(run[start : start + n] for start in range(max(len(run) - n, 0) + 1)), ""])
-
-
-def count_words(texts: Sequence[str], lead: float = 0.0) -> Counts:
-    """The word at position p counts 1 + lead exp(-p / LEAD_WORDS), since an opening says what a text is about."""
-    numbers: dict[bytes, int] = defaultdict(count().__next__)
-    rows = [np.fromiter(map(numbers.__getitem__, split(text)), np.int32) for text in texts]
-    lengths = np.fromiter(map(len, rows), np.int64)
-    starts = np.concatenate([[0], lengths.cumsum()])
-    columns = np.concatenate([np.empty(0, np.int32), *rows])
-    del rows
-    values = np.ones(len(columns), np.float32)
-    for position in range(min(5 * LEAD_WORDS, lengths.max(initial=0))):
-        values[starts[:-1][lengths > position] + position] += lead * np.exp(-position / LEAD_WORDS)
-    starts = starts.astype(np.int32) if len(columns) < 2**31 else starts  # or SciPy widens the columns too
-    matrix = csr_array((values, columns, starts), shape=(len(texts), len(numbers)))
-    return Counts(matrix, [word.decode() for word in numbers])
 
 
 def stems(words: Sequence[str], language: str) -> list[str]:
@@ -97,8 +71,10 @@ def stop_words(language: str) -> frozenset[str]:
 
 def detect_language(words: Sequence[str], totals: np.ndarray) -> str:
     """The language whose function words are the commonest, given each word's count. English if none stands out."""
+    total = totals.sum()
     # No single word decides: headlines about a "war" are not German.
-    shares = dict(zip(words, np.minimum(totals / max(totals.sum(), 1), 0.02).tolist(), strict=True))
+    common = totals.argsort(kind="stable")[-500:]
+    shares = {words[word]: min(totals[word] / total, 0.02) for word in common}
     evidence = {name: sum(shares.get(word, 0) for word in sorted(stop_words(name))) for name in LANGUAGES}
     best = max(evidence, key=evidence.__getitem__)
     return best if evidence[best] > 0.07 else "english"

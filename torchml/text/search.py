@@ -1,0 +1,54 @@
+"""From term weights to a linear classifier, by the paper's recipe or the refined one."""
+
+from collections.abc import Callable, Generator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+
+from torchml.ica.base import DenseICA
+from torchml.limits import require_memory
+from torchml.text.lsi import Matrix, singular_directions
+from torchml.text.mixture import Mixture
+
+SURPLUS = 2  # components for each category: a large class takes several, and a small one comes late in the SVD
+
+Search = Generator[dict[str, float], None, tuple[Tensor, Tensor]]  # steps, and then the weights and bias
+
+
+def find(
+    x: Matrix, size: int, recipe: str, separate: Callable[[Tensor], DenseICA], generator: torch.Generator
+) -> Search:
+    """`size` categories, the largest first."""
+    width = size if recipe == "paper" else max(min(SURPLUS * size, len(x) // 2), size)
+    require_memory(40 * sum(x.shape) * width, f"finding {size:,} categories", "ask for fewer")
+    directions = singular_directions(x, width, generator)
+    require_documents(directions.shape[1], size)
+    points = x @ directions
+    if recipe == "paper":
+        ica = separate(points)
+        require_documents(len(ica.unmixing) + 1, size, spare=1)  # centring takes a direction
+        weights, bias = directions @ ica.unmixing.T, -ica.unmixing @ ica.whitening.mean
+    else:
+        units = normalize(points)
+        sources = separate(units)(units)
+        require_documents(sources.shape[1], size)
+        mixture, groups = Mixture(x), one_hot(sources.argmax(1), sources.shape[1]).to(x.dtype)
+        weights, bias = yield from settle(mixture, mixture.reduce(groups, size))
+    order = (x @ weights + bias).argmax(1).bincount(minlength=size).argsort(descending=True, stable=True)
+    return weights[:, order], bias[order]
+
+
+def settle(mixture: Mixture, members: Tensor) -> Search:
+    for refined, change in mixture.refine(members):
+        members = refined
+        yield {"change": change}
+    return mixture.classifier(members)
+
+
+def require_documents(available: int, size: int, spare: int = 0) -> None:
+    if available < size + spare:
+        raise ValueError(
+            f"{size} categories need at least {size + spare} documents that differ in their words, and these "
+            f"amount to {available}: give more documents, or ask for fewer categories"
+        )
