@@ -83,8 +83,9 @@ def _render(image: Image.Image, grey: bool, longest: int | None) -> Tensor:
     if longest and max(image.size) > longest:
         width, height = (max(1, round(side * longest / max(image.size))) for side in image.size)
         image = image.resize((width, height), Image.Resampling.BILINEAR)
-    pixels = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
-    return (pixels if deep else pixels / 255).expand(1 if grey else 3, -1, -1)
+    pixels = np.atleast_3d(np.array(image, dtype=np.float32))
+    pixels /= 1 if deep else 255
+    return torch.from_numpy(pixels).permute(2, 0, 1).expand(1 if grey else 3, -1, -1)
 
 
 def _unit_range(values: np.ndarray) -> np.ndarray:
