@@ -18,6 +18,7 @@ MODULES = {
     "LMICA": "ica.lmica",
     "RotationLayer": "ica.rotation",
     "SOM": "som.som",
+    "SOMStack": "som.stack",
     "RecurrentSOM": "som.recurrent",
     "TemporalKohonenMap": "som.recurrent",
     "RecursiveSOM": "som.recursive",

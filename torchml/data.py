@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.kernels import allocate
 from torchml.sources import Index, Source, take
 
 CPU_BLOCK = 2**19  # values: a block and what is computed from it stay in the cache
@@ -129,18 +130,14 @@ class Data:
         def in_context(index: Index) -> Tensor:
             if isinstance(index, slice):
                 pieces = self._pieces(*index.indices(len(self))[:2], context)
-                return torch.cat(
-                    [function(self[wide])[kept] for wide, kept in pieces] or [function(self[:1])[:0]]
-                )
+                return torch.cat([function(self[wide])[kept] for wide, kept in pieces] or [function(self[:1])[:0]])
             blocks = self.slices(range(len(self)), at_least=4 * context)
             wanted = ((rows, index[(index >= rows.start) & (index < rows.stop)]) for rows in blocks)
             return torch.cat([take(in_context(rows), inside - rows.start) for rows, inside in wanted])
 
         if not context:
             return replace(self, fetch=lambda index: function(self[index]), columns=(), held_on=None)
-        batch_size = max(
-            next(self.slices(range(len(self)))).stop, 4 * context
-        )  # so that little is read twice
+        batch_size = max(next(self.slices(range(len(self)))).stop, 4 * context)  # so that little is read twice
         return replace(self, fetch=in_context, columns=(), held_on=None, batch_size=batch_size)
 
     def _pieces(self, start: int, stop: int, context: int) -> Iterator[tuple[slice, slice]]:
@@ -177,7 +174,7 @@ class Data:
         held = None
         for rows in self.slices():
             block = self[rows]
-            held = block.new_empty(len(self.share), *block.shape[1:]) if held is None else held
+            held = allocate(block, len(self.share), *block.shape[1:]) if held is None else held
             held[rows.start - self.share.start : rows.stop - self.share.start] = block
         assert held is not None
         return held

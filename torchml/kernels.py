@@ -1,7 +1,9 @@
 """Fast routes for the few operations that dominate a pass over the data."""
 
+import math
 import platform
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,6 +29,16 @@ def product(a: Tensor, b: Tensor) -> Tensor:
         dense = b if b.T.is_contiguous() else b.contiguous()
         return torch.ops.mkldnn._linear_pointwise(a, dense, None, "none", [], "")
     return a @ b.mT
+
+
+def allocate(like: Tensor, *shape: int) -> Tensor:
+    """`like.new_empty(shape)`. NumPy asks the system for huge pages, which are several times faster to fill."""
+    n_bytes = math.prod(shape) * like.element_size()
+    if not like.is_cpu or n_bytes < 2**23:
+        return like.new_empty(shape)
+    memory = torch.from_numpy(np.empty(n_bytes + 64, np.uint8))
+    start = -memory.data_ptr() % 64
+    return memory[start : start + n_bytes].view(like.dtype).view(shape)
 
 
 def tanh(y: Tensor) -> Tensor:

@@ -72,9 +72,7 @@ class Learner(nn.Module):
         if hasattr(inputs, "columns") and hasattr(inputs, "iloc") and (names := self.columns):
             given = {str(name): name for name in inputs.columns}
             if missing := [name for name in names if name not in given]:
-                raise ValueError(
-                    f"the model was fitted on {len(names)} features, and the data lacks {missing}"
-                )
+                raise ValueError(f"the model was fitted on {len(names)} features, and the data lacks {missing}")
             inputs = inputs[[given[name] for name in names]]
         data = Data.of(inputs).check(self.takes_gaps)
         if self.fitted:
@@ -101,27 +99,19 @@ class Learner(nn.Module):
         self.check()
         with torch.no_grad():
             data = self.read(inputs)
-            return (
-                replace(data, device=self.column_names.device)
-                .map(function, context)
-                .collect()
-                .to(data.device)
-            )
+            return replace(data, device=self.column_names.device).map(function, context).collect().to(data.device)
 
     def check(self, x: Tensor | None = None) -> None:
         """Raise an error if the module is not fitted, or was fitted on another number of features than `x` has."""
         if not self.fitted:
-            raise NotFittedError(
-                f"this {type(self).__name__} is not fitted yet: call torchml.fit(model, data) first"
-            )
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call torchml.fit(model, data) first")
         if x is not None and (x.ndim == 0 or x.shape[-1] != self.n_features):
-            raise ValueError(
-                f"the model was fitted on {self.n_features} features, but the data has shape {x.shape}"
-            )
+            raise ValueError(f"the model was fitted on {self.n_features} features, but the data has shape {x.shape}")
 
     def reset(self) -> None:
         """Forget all that was learned."""
-        self.load_state_dict(type(self)(**self.arguments).state_dict())
+        if any(tensor.numel() for tensor in self.state_dict().values()):
+            self.load_state_dict(type(self)(**self.arguments).state_dict())
 
     @property
     def fitted(self) -> bool:

@@ -12,6 +12,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import psutil
+import torch
+
+import torchml
 
 
 class Result(NamedTuple):
@@ -34,6 +37,7 @@ def compare(
     times: dict[str, list[float]] = {name: [] for name in contenders}
     scores: dict[str, list[dict[str, float]]] = {name: [] for name in contenders}
     peaks = {}
+    torchml.fit(torchml.Whitening(), torch.eye(3))  # so that imports count as nobody's memory
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for seed in range(repeats):
@@ -74,7 +78,7 @@ def _time(run: Callable[[int], Any], seed: int) -> tuple[float, Any]:
 
 
 def _wait_for_cuda() -> None:
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+    if torch.cuda.is_initialized():
         torch.cuda.synchronize()
 
 

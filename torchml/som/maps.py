@@ -1,0 +1,115 @@
+"""Training for one map or a stack of them: the start, then the epochs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from torchml.data import Data
+from torchml.learner import Learner, State, Steps, empty, frozen
+from torchml.limits import require_memory
+from torchml.som.batch import Kernel, batch_update, sum_by_winner
+from torchml.som.start import Start, column_moments, typical_rows
+
+if TYPE_CHECKING:
+    from torchml.som.som import SOM
+
+SAMPLE_ABOVE = 10_000  # rows; with fewer, every update sees them all
+
+
+class Maps(Learner):
+    """The learned tensors of a map. A stack has the same ones, with a leading dimension."""
+
+    takes_gaps = True
+    takes_weights = True
+    stacked = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights = frozen()  # (units, features), in the data's own units
+        self.scale = empty()  # of each feature, by which distances are measured
+        self.sides = empty(torch.long)  # rows and columns
+        self.shares = empty()  # of the training rows that each unit won
+        self.typical_distance = empty()  # from a training row to its winner
+
+    @property
+    def n_features(self) -> int:
+        return self.weights.shape[-1]
+
+    def train_maps(self, maps: Sequence[SOM], data: Data, state: State, targets: Data | None = None) -> Steps:
+        """Train by the settings of `maps`. Units move toward `targets`, if they are not the rows that choose them."""
+        first = maps[0]
+        data, targets = data.hold(), None if targets is None else targets.hold()
+        if "update" not in state:
+            state.update(update=0, warm=self.fitted)
+            if not self.fitted:
+                self.begin(maps, data)
+        shape = self.sides.view(-1, 2).tolist()
+        # For the same rows, three small updates give a better map than one large one.
+        per_epoch = 3 if first.subsample and len(data) > SAMPLE_ABOVE else 1
+        last = per_epoch * first.epochs - 1
+        while (update := state["update"]) <= last:
+            progress = 1.0 if state["warm"] or update == last else update / last
+            kernels = [som.kernel(tuple(sides), progress) for som, sides in zip(maps, shape, strict=True)]
+            size = len(data) if per_epoch == 1 else _enough_rows(kernels, data)
+            size = 3 * size if update == last else min(size, len(data) // per_epoch)  # the last one's noise stays
+            drawn = (self._scaled(each, size, update) for each in (data, targets) if each is not None)
+            scale = self.scale.view(len(maps), 1, -1)
+            weights = self.weights.view(len(maps), -1, self.n_features) / scale
+            totals = sum_by_winner(weights, first.metric, *drawn)
+            self.keep_each(
+                weights=batch_update(weights, totals, kernels) * scale,
+                shares=totals.hits / totals.hits.sum(1, keepdim=True).clamp(min=1e-300),
+                typical_distance=totals.error,
+            )
+            state["update"] += 1
+            yield {"quantization_error": totals.error.mean().item(), "radius": kernels[0].radius}
+
+    def _scaled(self, data: Data, size: int, update: int) -> Data:
+        sample = data.sample(size, update)
+        if bool((self.scale == 1).all()):
+            return sample
+        scale = self.scale[0] if self.stacked and data[:1].ndim == 2 else self.scale
+        return sample.map(lambda x: x / scale)
+
+    def keep_each(self, **learned: Tensor) -> None:
+        """`keep`, for values that have a leading dimension of maps."""
+        self.keep(**{name: value if self.stacked else value[0] for name, value in learned.items()})
+
+    def begin(self, maps: Sequence[SOM], data: Data) -> None:
+        """Set the size, the scale and the starting weights."""
+        first = maps[0]
+        n_units = math.prod(first.shape or (1,))
+        what = f"a map of {n_units:,} units with {data.n_features} features"
+        require_memory(len(maps) * n_units * (data.n_features + 8) * 64, what, "use a smaller shape")
+        rows = typical_rows(data, n_units)
+        scale = torch.ones_like(rows[0])
+        if data.gaps or first.standardize:
+            mean, deviation = column_moments(data, rows.nanmedian(0).values.nan_to_num(0).double())
+            rows = rows.where(rows == rows, mean.to(rows))
+            scale = deviation.where(deviation > 0, 1).to(rows) if first.standardize else scale
+        scale, rows = scale.expand(len(maps), -1), rows / scale
+        starts = [Start(rows)] * len(maps) if rows.ndim == 2 else [Start(own) for own in rows.unbind(1)]
+        sides, weights = [], []
+        for som, start, own_scale in zip(maps, starts, scale, strict=True):
+            sides.append(som.shape or start.shape(len(data)))
+            lattice = som.kernel(sides[-1], 0).lattice
+            if not isinstance(som.init, str):
+                if som.init.shape[1] != data.n_features:
+                    raise ValueError(f"init has {som.init.shape[1]} features, but the data has {data.n_features}")
+                weights.append(som.init.to(rows))
+            else:
+                flat = som.init == "pca"
+                weights.append(
+                    (start.pca(lattice) if flat else start.sample(lattice, data.generator(som.seed))) * own_scale
+                )
+        self.keep_each(weights=torch.stack(weights), scale=scale, sides=torch.tensor(sides))
+
+
+def _enough_rows(kernels: Sequence[Kernel], data: Data) -> int:
+    unevenness = 1.0 if data.weights is None else data.weights.square().mean().item()  # the weights' mean is 1
+    return int(max(kernel.enough_rows for kernel in kernels) * unevenness)

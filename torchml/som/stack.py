@@ -1,0 +1,89 @@
+"""Many independent maps, trained in one call."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchml.data import Data
+from torchml.learner import State, Steps
+from torchml.som.maps import Maps
+from torchml.som.search import Search, distances
+from torchml.som.som import SOM
+
+SHARED = ("epochs", "metric", "standardize", "subsample")
+
+
+class SOMStack(Maps):
+    """Maps on a leading tensor dimension: `weights` is (maps, units, features), and `stack[i]` is a fitted `SOM`.
+
+    The data is (samples, features) for all, or (maps, samples, features) if each map has its own.
+
+    Args:
+        maps: Unfitted `SOM`s with equally many units. They may differ in all but `epochs`, `metric`,
+            `standardize` and `subsample`.
+
+    >>> import torchml
+    >>> stack = SOMStack([SOM((4, 4), init="sample", seed=seed) for seed in range(5)])
+    >>> torchml.fit(stack, torch.rand(100, 3)).predict(torch.rand(7, 3)).shape
+    torch.Size([5, 7])
+    """
+
+    stacked = True
+
+    def __init__(self, maps: Sequence[SOM | dict[str, Any]]) -> None:
+        super().__init__()
+        self.maps = [SOM(**som) if isinstance(som, dict) else som for som in maps]
+        sizes = {som.shape and math.prod(som.shape) for som in self.maps}
+        if len(sizes) != 1 or None in sizes or any(type(som) is not SOM for som in self.maps):
+            raise ValueError(f"a stack needs SOMs whose shapes are given and equally large, not of sizes {sizes}")
+        for name in SHARED:
+            if len(values := {getattr(som, name) for som in self.maps}) > 1:
+                raise ValueError(f"the maps of a stack must have the same {name}, not {values}")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"maps": [som.arguments for som in self.maps]}
+
+    def __len__(self) -> int:
+        return len(self.maps)
+
+    def __getitem__(self, number: int) -> SOM:
+        self.check()
+        som = SOM(**self.maps[number].arguments).to(self.weights)
+        learned = {name: value[number] for name, value in self.state_dict().items() if name != "column_names"}
+        som.keep(**learned, column_names=self.column_names)
+        return som
+
+    def read(self, inputs: Any) -> Data:
+        if getattr(inputs, "ndim", 2) != 3:
+            return super().read(inputs)
+        if len(inputs) != len(self):
+            raise ValueError(f"the stack has {len(self)} maps, but the data has shape {tuple(inputs.shape)}")
+        side_by_side = Data.of(inputs.swapaxes(0, 1).reshape(inputs.shape[1], -1))
+        return super().read(side_by_side.map(lambda x: x.unflatten(1, (len(self), -1))))
+
+    def steps(self, data: Data, state: State) -> Steps:
+        return self.train_maps(self.maps, data, state)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The distances from (..., rows, features) to each map's units, as (..., maps, rows, units)."""
+        self.check(x)
+        scale = self.scale[:, None].double()
+        return distances(x[..., None, :, :] / scale, self.weights / scale, self.maps[0].metric).to(self.weights.dtype)
+
+    @torch.no_grad()
+    def predict(self, inputs: Any) -> Tensor:
+        """Each map's nearest unit for each row, as (maps, rows)."""
+        self.check()
+        data, scale = self.read(inputs), self.scale[:, None]
+        shared = data[:1].ndim == 2 and bool((scale == scale[0]).all())
+        search = Search(self.weights / scale, self.maps[0].metric, data.gaps, shared)
+
+        def winners(x: Tensor) -> Tensor:
+            return search(x.movedim(0, -2).to(scale) / (scale[0] if shared else scale))[..., 0].T
+
+        return replace(data, device=scale.device).map(winners).collect().T.to(data.device)
