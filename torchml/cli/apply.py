@@ -35,7 +35,8 @@ def command_for(appliers: Mapping[str, Callable]) -> Callable:
             given = {name: value for name, value in options.items() if value != extra[name].default}
             for name in given.keys() - taken.keys():
                 raise ValueError(f"--{name.replace('_', '-')} is not for a model from torchml {trained_by}")
-            offered = dict(model=load(path), notes=notes, files=files, run=run, reading=reading, model_path=path)
+            offered = {"model": load(path), "model_path": path, "notes": notes}
+            offered |= {"files": files, "run": run, "reading": reading}
             appliers[trained_by](**{name: offered[name] for name in offered if name in taken}, **given)
 
     extra = {

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from torchml.files.text import read_text
 from torchml.files.times import parse_times
 from torchml.files.typed import read_json_lines, read_parquet, read_workbook
 
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totale?|mean|average)\W*", re.I)
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(total[es]?|sum|summe|gesamt|mean|average)\W*", re.I)
 
 
 def format_of(path: Path) -> str:
@@ -60,28 +61,16 @@ class Table:
     """Named columns, each of a known kind. Empty rows, and empty columns without a name, are gone."""
 
     def __init__(self, path: Path, grid: Grid, reading: Reading) -> None:
-        self.path, self.reading, self.delimiter = path, reading, grid.delimiter
-        self.has_header, self.title_rows = grid.names is not None, grid.title_rows
+        if grid.cells.empty:
+            raise ValueError(f"{path} has no rows of data")
+        self.path, self.reading, self.rows = path, reading, grid.cells.index
+        self.has_header, self.title_rows, self.empty_rows = grid.names is not None, grid.title_rows, grid.empty_rows
         self.columns: dict[str, Column] = {}
-        names = [" ".join(name.split()) for name in grid.names or []]
-        filled = np.zeros(len(grid.cells), bool)
-        for position, (_, cells) in enumerate(grid.cells.items()):
-            column = Column(names[position] if position < len(names) else "", cells, reading)
-            held = ~column.blank().to_numpy()
-            if column.name or held.any():
+        for name, (_, cells) in zip(chain(grid.names or [], repeat("")), grid.cells.items(), strict=False):
+            column = Column(" ".join(name.split()), cells, reading)
+            if column.name or not column.blank().all():
                 column.name = _unused(column.name or f"column_{len(self.columns)}", self.columns)
                 self.columns[column.name] = column
-            # A row of missing-value codes is still a row.
-            filled |= held | (cells.notna() & (cells != "") & bool(reading.missing)).to_numpy()
-        if not filled.any():
-            raise ValueError(f"{path} has no rows of data")
-        if len(self.columns) == 1 and grid.names and self.named("number"):
-            # In a lone column of numbers, an empty row is a gap, and dropping it would shift the series.
-            filled[filled.argmax() : len(filled) - filled[::-1].argmax()] |= grid.delimiter is None
-        if not filled.all():
-            for column in self.columns.values():
-                column.cells = column.cells[filled]
-        self.rows = grid.cells.index[filled]
         self._settle_marks(grid)
         self._settle_kinds()
         self._refuse_totals()
@@ -119,11 +108,11 @@ class Table:
             return self.names[int(wanted)]
         raise ValueError(
             f"{self.path} has no column {wanted!r}: give a position from 0 to {len(self.columns) - 1}, "
-            f"or one of {listed(self.columns, 30)}"
+            f"or one of {listed(self.columns, 30)}" + ("" if self.has_header else ", or the row of names with --header")
         )
 
     def match(self, names: Sequence[str]) -> list[str]:
-        """This table's columns for those that a model was trained on: by name, or in order where one has none."""
+        """This table's columns for those that a model was trained on: by name, or in order if there are none."""
         unnamed = not self.has_header or all(re.fullmatch(r"column_\d+", name) for name in names)
         if unnamed and len(self.numeric) == len(names):
             return self.numeric
@@ -151,12 +140,12 @@ class Table:
     def times(self, name: str | int) -> pd.DatetimeIndex:
         """A column's dates or times, read with one format, with NaT for blanks."""
         name = self.column(name)
-        return parse_times(self.columns[name].texts(), self.reading.dates, f"{self.path}, column {name!r}")
+        return parse_times(self.columns[name].texts().rename(name), self.reading.dates, str(self.path))
 
     @cached_property
     def frame(self) -> pd.DataFrame:
         """All the columns, for output: numbers as numbers, and the rest as they were written."""
-        return pd.DataFrame({name: _for_output(column) for name, column in self.columns.items()})
+        return pd.DataFrame({name: column.for_output() for name, column in self.columns.items()})
 
     def beside(
         self, results: Mapping[str, Any], rows: slice = slice(None), without: Sequence[str] = ()
@@ -168,12 +157,16 @@ class Table:
         return pd.concat([frame.rename(columns=clashes), added], axis=1)
 
     def describe(self, used: Sequence[str] | None = None) -> str:
-        used = self.numeric if used is None else used
-        lines = [f"Read {len(self):,} rows from {self.path}" + ("" if self.has_header else ", with no header")]
-        if self.title_rows:
-            lines[0] += f", passing over {self.title_rows} above the table"
-        lines.append(f"  used ({len(used):,}): {listed(used)}")
-        if carried := [f"{name[:25]} ({kind})" for name, kind in self.kinds.items() if name not in set(used)]:
+        """What was read: the rows, the columns `used`, and those carried along."""
+        taken = dict.fromkeys(self.numeric if used is None else used)
+        remarks = [
+            f"Read {len(self):,} rows from {self.path}",
+            "" if self.has_header else "with no header",
+            f"passing over {self.title_rows} above the table" if self.title_rows else "",
+            f"leaving out {self.empty_rows:,} empty" if self.empty_rows else "",
+        ]
+        lines = [", ".join(filter(None, remarks)), f"  used ({len(taken):,}): {listed(taken, 20)}"]
+        if carried := [f"{name[:25]} ({kind})" for name, kind in self.kinds.items() if name not in taken]:
             lines.append(f"  carried along ({len(carried):,}): {listed(carried, 30)}")
         return "\n".join(lines)
 
@@ -216,7 +209,7 @@ class Table:
         """A column that could have either decimal mark has the one that the others show."""
         texts = [column for column in self.columns.values() if column.is_text]
         shown = {column.mark for column in texts if column.kind == "number"}
-        shown = (shown | {grid.decimal if grid.delimiter else None}) - {None}
+        shown = (shown | {grid.decimal}) - {None}
         for column in texts:
             column.mark = self.reading.decimal or column.mark or (min(shown) if len(shown) == 1 else None)
             if not column.mark and column.kind == "number" and "," not in shown and grid.delimiter != ";":
@@ -224,30 +217,34 @@ class Table:
 
     def _settle_kinds(self) -> None:
         numbers = [self.columns[name] for name in self.named("number")]
-        roles = [column.role(first=column.name == self.names[0]) for column in numbers]
-        if roles and "number" not in roles:  # a lone straight line is a series, not a row counter
-            roles[-1] = "number" if numbers[-1].role(first=False) == "number" else roles[-1]
-        for column, role in zip(numbers, roles, strict=True):
-            column.kind = role
+        # A lone straight line is a series, not a row counter.
+        counter = next(iter(self.columns)) if len(numbers) > 1 else None
+        for column in numbers:
+            column.kind = column.role(may_count=column.name == counter)
 
     def _refuse_totals(self) -> None:
-        """A last row that is labelled as a total, or holds its columns' sums, is no observation."""
-        if len(self) < 3 or 0 in self.reading.skip or self.rows[-1] + 1 in self.reading.skip:
+        """A first or last row that is labelled as a total, or a last row of sums, is no observation."""
+        numbers = self.named("number")
+        if len(self) < 3 or not numbers or 0 in self.reading.skip:
             return
         texts = [column.cells for column in self.columns.values() if column.is_text]
-        labelled = any(_TOTAL.fullmatch(c.iloc[-1]) and (c == c.iloc[-1]).sum() == 1 for c in texts)
-        numbers = (self.columns[name].numbers()[0] for name in self.named("number"))
-        sums = 0
-        for values in numbers:
-            if np.isfinite(values[-1]) and values[-1] and np.count_nonzero(values[:-1]) > 2:
-                if not np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-6, atol=0):
-                    break
-                sums += 1
-        if self.named("number") and (labelled or sums > 1 or (sums and len(self.named("number")) == 1)):
-            raise ValueError(
-                f"{self.path}: row {self.rows[-1]} looks like a row of totals: "
-                f"leave it out with --skip {self.rows[-1]}, or keep it with --skip 0"
-            )
+        for end in (-1, 0):
+            labelled = any(_TOTAL.fullmatch(c.iloc[end]) and (c == c.iloc[end]).sum() == 1 for c in texts)
+            if labelled or (end and _ends_with_sums([self.columns[name] for name in numbers[:5]])):
+                raise ValueError(
+                    f"{self.path}: row {self.rows[end]} looks like a row of totals: "
+                    f"leave it out with --skip {self.rows[end]}, or keep it with --skip 0"
+                )
+
+
+def _ends_with_sums(columns: list[Column]) -> bool:
+    """In two columns, or in one where chance is ruled out because nothing cancels."""
+    evidence = 0
+    for column in columns:
+        values = column.numbers()[0]
+        if np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3, atol=0) and (values[:-1] > 0).sum() > 3:
+            evidence += 1 if (values < 0).any() or len(columns) > 2 else 2
+    return evidence > 1
 
 
 def _unused(name: str, taken: Mapping[str, Any]) -> str:
@@ -256,13 +253,3 @@ def _unused(name: str, taken: Mapping[str, Any]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
-
-
-def _for_output(column: Column) -> pd.Series:
-    cells = column.cells
-    if column.kind == "number" and column.is_text and not column.ambiguous_cell():
-        values, stray = column.numbers()
-        cells = cells if stray.any() else pd.Series(values, cells.index)
-    if cells.dtype.kind == "f" and ((cells % 1 == 0) & (cells.abs() < 2**53) | cells.isna()).all():
-        cells = cells.astype("Int64")
-    return cells.reset_index(drop=True)

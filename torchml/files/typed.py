@@ -5,6 +5,8 @@ import re
 import warnings
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ CELL_LIMIT = 50_000_000  # of a sheet, empty cells included
 
 def as_text(value: Any) -> str:
     if isinstance(value, str):
-        return value.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").strip()
+        return (value.replace("\r\n", "\n").replace("\r", "\n") if "\r" in value else value).strip()
     if isinstance(value, float):
         return "" if value != value else repr(float(value)).removesuffix(".0")
     if isinstance(value, list | dict):
@@ -29,8 +31,14 @@ def as_text(value: Any) -> str:
 
 
 def _grid(rows: Sequence[Sequence], first: int, names: list[str] | None, reading: Reading) -> Grid:
-    cells = pd.DataFrame(rows, dtype=object, index=range(first, first + len(rows)))
-    return Grid(cells.drop(index=list(reading.skip), errors="ignore"), names, decimal=".")
+    """Empty rows have no cells."""
+    numbers = range(first, first + len(rows))
+    columns = dict(enumerate(zip_longest(*rows)))
+    cells = pd.DataFrame(columns, dtype=object, index=numbers).drop(index=list(reading.skip), errors="ignore")
+    for column, values in cells.items():
+        if pd.api.types.infer_dtype(values) == "datetime":
+            cells[column] = pd.to_datetime(values)
+    return Grid(cells, names).without([number for number, row in zip(numbers, rows, strict=True) if not row])
 
 
 def read_workbook(path: Path, reading: Reading) -> Grid:
@@ -45,9 +53,8 @@ def read_workbook(path: Path, reading: Reading) -> Grid:
     except (zipfile.BadZipFile, KeyError, SyntaxError, EOFError, TypeError) as error:
         raise ValueError(f"it is not a whole xlsx workbook ({error}): save it again, with no password") from error
     names, start = find_header([list(map(as_text, row)) for row in rows[:HEAD]], reading)
-    grid = _grid(rows[start:], start + 1, names, reading)
-    grid.title_rows = sum(any(map(as_text, row)) for row in rows[: start - bool(names)])
-    return grid
+    title_rows = sum(map(bool, rows[: start - bool(names)]))
+    return replace(_grid(rows[start:], start + 1, names, reading), title_rows=title_rows)
 
 
 def _choose_sheet(sheets: list, wanted: str | None) -> Any:
@@ -69,7 +76,7 @@ def _rows(sheet: Any) -> list[tuple]:
     rows, width, end = [], 0, 0
     for row in sheet.values:
         filled = len(row)
-        while filled and row[filled - 1] is None:
+        while filled and not as_text(row[filled - 1]):
             filled -= 1
         rows.append(row[:filled])
         if filled:
@@ -93,7 +100,7 @@ def read_json_lines(text: str, reading: Reading) -> Grid:
     records = [_flatten(record) for record in records]
     names = list(dict.fromkeys(key for record in records for key in record))
     require_memory(40 * len(names) * len(records), f"a table of {len(names):,} keys", "use the same keys")
-    return _grid([[record.get(name) for name in names] for record in records], 1, names, reading)
+    return _grid([[record.get(name) for name in names if record] for record in records], 1, names, reading)
 
 
 def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
@@ -122,4 +129,4 @@ def read_parquet(path: Path, reading: Reading) -> Grid:
     frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
     names = [str(name) for name in frame.columns]
     frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
-    return Grid(frame.drop(index=list(reading.skip), errors="ignore"), names, decimal=".")
+    return Grid(frame.drop(index=list(reading.skip), errors="ignore"), names)

@@ -1,0 +1,292 @@
+"""Each form of a table gives the clean table, or an error that names the cause."""
+
+import gzip
+import json
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from torchml.files import text, typed
+from torchml.files.options import Reading
+from torchml.files.table import read_table
+
+NAN = np.nan
+CLEAN = "name,height,count\nZoë,1.72,12\nBo,1.8,1500\nCy,-0.655,7\n"
+VALUES = [[1.72, 12], [1.8, 1500], [-0.655, 7]]
+CELLS = [["name", "height", "count"], ["Zoë", 1.72, 12], ["Bo", 1.8, 1500], ["Cy", -0.655, 7]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, Reading(**options))
+
+    return read
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def assert_clean(table):
+    assert table.numbers().tolist() == VALUES
+    assert table.texts("NAME ") == ["Zoë", "Bo", "Cy"]
+
+
+FORMS = {
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands": 'name,height,count\nZoë,1.72,12\nBo,1.8,"1,500"\nCy,-0.655,7',
+    "thousands points": "name;height;count\nZoë;1,72;12\nBo;1,8;1.500\nCy;−0,655;7",
+    "thousands spaces": "name;height;count\nZoë;1,72;12\nBo;1,8;1\xa0500\nCy;-0,655;7",
+    "units": "name,height,count\nZoë,1.72 m,$12\nBo,1.8 m,$1500\nCy,-0.655 m,$7",
+    "aligned": "  name  height\tcount \n  Zoë   1.72   12\n\n  Bo    1.8  1500  \n  Cy   -0.655   7\n",
+    "savetxt": "# Made by a program of ours\n# " + CLEAN.replace(",", " "),
+    "padded": CLEAN.replace(",", " , "),
+    "bars": CLEAN.replace(",", "|"),
+    "title": "Heights, 2024\n" + CLEAN,
+    "export details": "Exported:,2024-01-01\nRows:,3\nBy,lab,north\n\n" + CLEAN,
+    "group names": ",size,\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows and columns": ",,,,\n,name,,height,count,\n,Zoë,,1.72,12,\n,,,,,\n \n,Bo,,1.8,1500,\n,Cy,,-0.655,7,\n\n",
+    "trailing delimiter": CLEAN.replace("\n", ",\n").replace("count,", "count"),
+    "R's row names": '"name" "height" "count"\n"a" "Zoë" 1.72 12\n"b" "Bo" 1.8 1500\n"c" "Cy" -0.655 7\n',
+    "CR": CLEAN.replace("\n", "\r"),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_of_text(read, form):
+    assert_clean(read(FORMS[form]))
+
+
+def test_other_formats(read, tmp_path):
+    frame = pd.DataFrame(CELLS[1:], columns=CELLS[0])
+    assert_clean(read(gzip.compress(CLEAN.encode()), "table.CSV.gz"))
+    assert_clean(read(frame.to_json(orient="records", lines=True) + "\n", "table.jsonl"))
+    assert_clean(read(json.dumps(frame.to_dict("records"), indent=2), "table.json"))
+    assert_clean(read(frame.set_index("name").to_parquet(), "table.parquet"))
+    rows = [["A title"], [], *([None, *row] for row in CELLS[:2]), [], *([None, *row] for row in CELLS[2:])]
+    assert_clean(read_table(workbook(tmp_path / "table.xlsx", data=rows)))
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "values"),
+    [
+        ("1.5,2\n3.5,4\n", ["column_0", "column_1"], [[1.5, 2], [3.5, 4]]),
+        ("1,5;2,5\n3,5;4\n", ["column_0", "column_1"], [[1.5, 2.5], [3.5, 4]]),
+        ("1,5 2,5\n3,5 4,5\n", ["column_0", "column_1"], [[1.5, 2.5], [3.5, 4.5]]),
+        (",2.5\n1.5,2\n3.5,4\n", ["column_0", "column_1"], [[NAN, 2.5], [1.5, 2], [3.5, 4]]),
+        ("1.5,\n1.5,2\n3.5,4\n", ["column_0", "column_1"], [[1.5, NAN], [1.5, 2], [3.5, 4]]),
+        ("NA,NA\n1.5,2\n3.5,4\n", ["column_0", "column_1"], [[NAN, NAN], [1.5, 2], [3.5, 4]]),
+        ("level\n1,5\n2\n-3,25\n", ["level"], [[1.5], [2], [-3.25]]),
+        ("Level of the lake\nlevel\n1.5\n2\n", ["level"], [[1.5], [2]]),
+        ('level\n1.5\n""\n\n2\n', ["level"], [[1.5], [NAN], [2]]),
+        ("a,b\n1,5\n2,25\n", ["a", "b"], [[1, 5], [2, 25]]),
+        ("a,b\n1,5\nNaN,n/a\n,\n2,\n", ["a", "b"], [[1, 5], [NAN, NAN], [2, NAN]]),
+        ("0,1\n0.5,2\n3,4\n", ["0", "1"], [[0.5, 2], [3, 4]]),
+        ("time,1,2\n0.0,5,6\n0.5,7,8\n", ["1", "2"], [[5, 6], [7, 8]]),
+        ("400nm,410nm\n5,6\n7,8\n", ["400nm", "410nm"], [[5, 6], [7, 8]]),
+        ("Station,Oslo\nExported,2024-01-01\n\nday,mm\n2024-01-01,3\n2024-01-02,4\n", ["mm"], [[3], [4]]),
+        ("a,a\n1.5,2\n", ["a", "a_2"], [[1.5, 2]]),
+        ("a,b\n1.234,2.345\n3.456,4.567\n", ["a", "b"], [[1.234, 2.345], [3.456, 4.567]]),
+        ("a,b\n1,2\n3\n4\n5\n6,7\n8,9\n", ["a", "b"], [[1, 2], [3, NAN], [4, NAN], [5, NAN], [6, 7], [8, 9]]),
+    ],
+)
+def test_layouts(read, content, names, values):
+    table = read(content)
+    assert table.numeric == names
+    np.testing.assert_array_equal(table.numbers(gaps=True), values)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option", "values"),
+    [
+        ('a,b\n"1,234",1\n"5,678",2\n', "'1,234'.*--decimal", {"decimal": "."}, [[1234, 1], [5678, 2]]),
+        ("a;b\n1,234;1\n5,678;2\n", "'1,234'.*--decimal", {"decimal": ","}, [[1.234, 1], [5.678, 2]]),
+        ("a;b\n1.234;1\n5.678;2\n", "'1.234'.*--decimal", {"decimal": ","}, [[1234, 1], [5678, 2]]),
+        ("1,5\n2,5\n", "one number or two.*--decimal", {"decimal": ","}, [[1.5], [2.5]]),
+        ("1,5\n2,5\n", "--delimiter", {"delimiter": ","}, [[1, 5], [2, 5]]),
+        ("a,b\ncm,kg\n1,2\n3,4\n", "row 2.*'cm'.*--skip 2", {"skip": [2]}, [[1, 2], [3, 4]]),
+        ("n,a\nx,1\ny,2\nTotal,3\n", "row 4.*totals.*--skip 4", {"skip": [4]}, [[1], [2]]),
+        ("n,a\nTotal,3\nx,1\ny,2\n", "row 2.*totals.*--skip 0", {"skip": [0]}, [[3], [1], [2]]),
+        ("a\n1\n3\n2\n5\n11\n", "totals", {"skip": [6]}, [[1], [3], [2], [5]]),
+        ("a,b\n1,2\n?,4\n?,5\n3,6\n", "row 3, column 'a': '\\?'.*--missing", {"ignore": ["a"]}, [[2], [4], [5], [6]]),
+        ("land,2019,2020\nA,1.5,2\nB,3,1\n", "--header 1", {"header": 1}, [[1.5, 2], [3, 1]]),
+        ("7.5,oops\n1,2\n3,4\n", "'oops'.*--header", {"skip": [1], "delimiter": ","}, [[1, 2], [3, 4]]),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has more", {"skip": [3]}, [[1, 2], [6, 7]]),
+        ("a,b\n1,2\n6,7\n3\n", "row 4 has fewer", {"skip": [4]}, [[1, 2], [6, 7]]),
+        ("a b\n1 2\n3\n6 7\n8 9\n", "row 3 has fewer", {"skip": [3]}, [[1, 2], [6, 7], [8, 9]]),
+        ("a,b\n1,2\n3,inf\n", "row 3, column 'b'.*infinite", {"use": ["A"]}, [[1], [3]]),
+        ("a,b\n1,2\n,4\n", "row 3, column 'a'.*missing", {"use": ["1"]}, [[2], [4]]),
+    ],
+)
+def test_an_unclear_file_names_the_option_that_settles_it(read, content, message, option, values):
+    with pytest.raises(ValueError, match=message):
+        read(content).numbers()
+    assert read(content, **option).numbers().tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "t.csv", "no rows"),
+        ("a,b\n", "t.csv", "no rows"),
+        ("a,b\nx,y\nz,w\n", "t.csv", "no column of numbers"),
+        ('a,b\n"x,1\ny,2\n"z",3\n', "t.csv", "quote on line 2"),
+        (bytes(range(256)), "t.csv", "not text"),
+        (gzip.compress(CLEAN.encode())[:-9], "t.csv.gz", "not a whole gzip"),
+        (CLEAN, "t.xlsx", "not a whole xlsx"),
+        (CLEAN, "t.parquet", "not a whole Parquet"),
+        (CLEAN, "t.xls", "save it as CSV or xlsx"),
+        ('{"a": 1}\n{"a": \n', "t.jsonl", "line 2 is not JSON"),
+    ],
+)
+def test_broken_files(read, content, name, message):
+    with pytest.raises(ValueError, match=f"{name}.*{message}"):
+        read(content, name).numbers()
+
+
+def test_what_comes_late_in_a_long_file_counts(read):
+    start = "id;a;b\n" + "".join(f"{1000 - n};{n % 7},5;{n % 5}\n" for n in range(300))
+    table = read(start + "007;1.234,5;1.500\n")
+    assert table.numbers()[-1].tolist() == [1234.5, 1500] and table.texts("id")[-1] == "007"
+    with pytest.raises(ValueError, match="row 303, column 'b': 'ten' is not a number"):
+        read(start + "\n1;2;ten\n").numbers()
+    with pytest.raises(ValueError, match="row 302 has more"):
+        read(start + "1;2;3;4;5;6\n")
+
+
+def test_missing_values_match_as_text_or_as_numbers(read):
+    table = read("a;b;c\n-200;1,5;x\n-200,0;?;?\n3;-200;NA\n", missing=["-200", "?"])
+    np.testing.assert_array_equal(table.numbers(gaps=True), [[NAN, 1.5], [NAN, NAN], [3, NAN]])
+    assert table.texts("c") == ["x", "", "NA"]
+
+
+def test_identifiers_dates_and_text_are_carried(read):
+    rows = [f"{n},{70 - 3 * n},0{n}1,{10**17 + n},2024-01-0{n + 1},{n / 4},{n * n % 5},{n % 3},x," for n in range(6)]
+    table = read("\n".join([",PatientID,area,card,day,Time (s),hybrid,lipid,note,blank", *rows]))
+    assert table.numeric == ["hybrid", "lipid"]
+    assert [table.kinds[name] for name in table.carried] == [*["identifier"] * 4, "time", "time", "text", "empty"]
+    assert table.frame.iloc[1, :5].tolist() == [1, "67", "011", str(10**17 + 1), "2024-01-02"]
+    assert "used (2): hybrid, lipid" in table.describe() and "PatientID (identifier)" in table.describe()
+    assert read("y\n1\n2\n3\n4\n5\n6\n7\n").numeric == ["y"]
+
+
+def test_columns_by_name_or_position(read):
+    table = read(CLEAN)
+    assert [table.column(wanted) for wanted in (" HEIGHT", 0, "2", -1)] == ["height", "name", "count", "count"]
+    assert table.match(["Count", "height"]) == ["count", "height"]
+    assert table.match(["column_0", "column_1"]) == ["height", "count"]
+    with pytest.raises(ValueError, match="lacks 'weight'"):
+        table.match(["height", "weight"])
+    with pytest.raises(ValueError, match=r"no column 'age'.*name, height, count"):
+        table.column("age")
+    assert list(table.beside({"count": [1, 2, 3]})) == ["name", "height", "count_input", "count"]
+
+
+STORIES = ["The van was found, empty, by the river", "Prices rose again, the bank said", 'He said "no" twice over']
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(STORIES),
+        "\n".join(["text", *STORIES]),
+        "\n".join(["text\tlabel", *(f"{story}\ta" for story in STORIES)]),
+        "Stories of the week\n\n" + pd.DataFrame({"text": STORIES}).to_csv(index=False),
+        "Stories\n" + pd.DataFrame({"text": STORIES, "label": list("aba")}).to_csv(index=False),
+        pd.DataFrame({"text": STORIES, "label": list("aba")}).to_csv(index=False, header=False),
+        pd.DataFrame({"text": STORIES, "label": list("aba")}).to_csv(index=False, sep=" "),
+    ],
+)
+def test_tables_of_text(read, content):
+    assert read(content).texts(0) == STORIES
+
+
+def test_long_and_blank_texts_are_kept(read):
+    texts = ["A line, and another.\n" * 10_000 + "End", "", "nan", '"Quoted" at the start']
+    assert read(pd.DataFrame({"text": texts}).to_csv(index=False)).texts("text") == texts
+    assert read('text\tn\n"Open quote\t1\nsay "so" now\t2\n').texts("text") == ['"Open quote', 'say "so" now']
+
+
+def test_sheets(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", first=[["a"], [1]], Second=CELLS)
+    with pytest.raises(ValueError, match=r"several sheets.*'first', 'Second'.*--sheet"):
+        read_table(path)
+    assert_clean(read_table(path, Reading(sheet="second")))
+    with pytest.raises(ValueError, match="no sheet 'third'"):
+        read_table(path, Reading(sheet="third"))
+    with pytest.raises(ValueError, match="row 3, column 'a': 'oops'"):
+        read_table(workbook(path, data=[["a"], [1.234], ["oops"], [2]])).numbers()
+
+
+@pytest.mark.parametrize(
+    ("cells", "dates", "expected"),
+    [
+        (["01-02-2002 01:00", "31-12-2002 02:00"], None, ["2002-02-01 01:00", "2002-12-31 02:00"]),
+        (["1/2/2002", "12/31/2002"], None, ["2002-01-02", "2002-12-31"]),
+        (["01.02.02", "03.02.02"], "day-first", ["2002-02-01", "2002-02-03"]),
+        (["01/02/2002", "03/02/2002"], "month-first", ["2002-01-02", "2002-03-02"]),
+        (["2002/01/02", "2002/01/03"], None, ["2002-01-02", "2002-01-03"]),
+        (["2002-01-02", "2002-01-02T06:00:00"], None, ["2002-01-02", "2002-01-02 06:00"]),
+        (["2024-03-31T01:00+01:00", "2024-03-31T03:00+02:00"], None, ["2024-03-31 00:00", "2024-03-31 01:00"]),
+        (["1 May 2024", "2 Jun 2024"], None, ["2024-05-01", "2024-06-02"]),
+        (["1/13/2024 1:00 PM", "1/14/2024 12:00 AM"], None, ["2024-01-13 13:00", "2024-01-14"]),
+        (["Jan-24", "Feb-24"], None, ["2024-01-01", "2024-02-01"]),
+        (["2024Q1", "2024Q2"], None, ["2024-01-01", "2024-04-01"]),
+        (["20240131", "20240201"], None, ["2024-01-31", "2024-02-01"]),
+        (["45306", "45306.5"], None, ["2024-01-15", "2024-01-15 12:00"]),
+        (["1704067200", "1704070800"], None, ["2024-01-01", "2024-01-01 01:00"]),
+        (["2024_01", "2024_02"], "%Y_%m", ["2024-01-01", "2024-02-01"]),
+    ],
+)
+def test_a_column_of_times_has_one_format(read, cells, dates, expected):
+    table = read("date,y\n" + "".join(f"{cell},1.5\n" for cell in cells), dates=dates)
+    assert table.numeric == ["y"]
+    assert table.times("date").tolist() == list(map(pd.Timestamp, expected))
+
+
+def test_unclear_times(read):
+    with pytest.raises(ValueError, match=r"'01/02/2024'.*--dates day-first"):
+        read("when,y\n01/01/2024,1\n01/02/2024,2\n").times("when")
+    with pytest.raises(ValueError, match="row 3: '02/13/2024' is not a date like '13/01/2024'"):
+        read("when,y\n13/01/2024,1\n02/13/2024,2\n").times("when")
+
+
+def test_limits(read, tmp_path, monkeypatch):
+    far = openpyxl.Workbook()
+    far.active["A1"], far.active["XFD9000"] = 1, 2
+    far.save(tmp_path / "far.xlsx")
+    with pytest.raises(ValueError, match=f"{typed.CELL_LIMIT:,} cells"):
+        read_table(tmp_path / "far.xlsx")
+    monkeypatch.setattr(text, "UNPACKED_LIMIT", 10**5)
+    with pytest.raises(ValueError, match="unpacks to more"):
+        read(gzip.compress(b"1,2\n" * 10**5), "big.csv.gz")
+    with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", " " * 10**6)
+    with pytest.raises(ValueError, match="unpacks to more"):
+        read_table(tmp_path / "big.xlsx")
+
+
+def test_real_files(real_data):
+    air = read_table(real_data / "series/AirQualityUCI_semicolon.csv", Reading(missing=["-200"]))
+    assert air.carried == ["Time"] and air.numbers(gaps=True)[0, 0] == 2.6
+    assert np.nanmin(air.numbers(gaps=True)) > -10
+    load = read_table(real_data / "series/PJME_hourly.csv").times(0)
+    assert len(load) == 145_366 and load.duplicated().sum() == 4 and load[-1] == pd.Timestamp("2018-01-02")
+    assert read_table(real_data / "series/SN_m_tot_V2.0.csv").numbers(["3"])[0, 0] == 96.7
+    assert read_table(real_data / "series/santafe_A.dat").numbers().shape == (1000, 1)
+    assert len(read_table(real_data / "text/bbc_news.csv.gz").texts("text")) == 2225
