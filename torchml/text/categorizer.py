@@ -12,13 +12,15 @@ from torch.nn.functional import one_hot
 
 from torchml.data import Data
 from torchml.ica.base import DenseICA
-from torchml.learner import Embedding, Figure, Learner, State, Steps, View, count, decode, empty, encode, frozen, one_of
+from torchml.learner import Embedding, Learner, State, Steps, View, count, decode, empty, encode, frozen, one_of
 from torchml.text import centroids, components, search
 from torchml.text.documents import Documents, Terms, distinct, texts_or_embeddings
 from torchml.text.lsi import Matrix
 from torchml.text.mixture import Mixture
 from torchml.text.vocabulary import Vocabulary
 from torchml.text.words import LANGUAGES
+
+OPENING = 30  # words; texts that share them are shown as one
 
 
 class Assignments(NamedTuple):
@@ -29,6 +31,16 @@ class Assignments(NamedTuple):
     runner_up: Tensor  # -1 for a document with no known word
     runner_up_score: Tensor
     similarity: Tensor  # the cosine to the nearest centroid; unknown words count against it
+
+    def typical(self, texts: Sequence[str], category: int, n: int = 3) -> list[int]:
+        """The rows of the `n` documents that are most like a category. A repeated text stands once."""
+        rows = (self.category == category).nonzero()[:, 0]
+        chosen: dict[tuple[str, ...], int] = {}
+        for row in rows[self.similarity[rows].argsort(descending=True, stable=True)].tolist():
+            if len(chosen) == n:
+                break
+            chosen.setdefault(tuple(texts[row].lower().split()[:OPENING]), row)
+        return list(chosen.values())
 
 
 class TextCategorizer(Learner):
@@ -42,8 +54,8 @@ class TextCategorizer(Learner):
         recipe: "refined" finds more components than categories, reduces them, and sharpens the rest as a
             `Mixture`. "paper" takes each component as a category, with the published weights and settings.
         language: Of the stems and stop words: "auto", "none", or the name of a Snowball stemmer.
-        min_similarity: A document less like every category than this is unassigned. By default, it is set
-            from the training documents.
+        min_similarity: A document of the usual length that is less like every category than this is
+            unassigned; a shorter one needs less. By default, it is set from the training documents.
 
     >>> import torchml
     >>> texts = ["Rain and wind", "More rain, more wind", "Rains ease", "A late goal", "Two goals, late on"]
@@ -73,7 +85,7 @@ class TextCategorizer(Learner):
         self.terms = Terms(language, "frequency" if recipe == "paper" else "tf-idf")
         self.weights, self.bias = frozen(), frozen()
         self.centroids = empty()  # (terms, categories), of unit length
-        self.threshold = empty()
+        self.threshold, self.usual_breadth = empty(), empty()
         self.stored_names = empty(torch.uint8)
         self.stored_stability = empty(torch.uint8)
 
@@ -123,7 +135,8 @@ class TextCategorizer(Learner):
         x, known = self.terms(data[:])
         scores, best = self._probabilities(x).topk(2)
         similarity = centroids.cosines(x, self.centroids).amax(1) * known
-        fits = (known > 0) & (similarity >= self.threshold)
+        needed = self.threshold * centroids.leniency(centroids.breadth(x, known), self.usual_breadth)
+        fits = (known > 0) & (similarity >= needed)
         found = (
             best[:, 0].where(fits, -1),
             scores[:, 0] * fits,
@@ -179,14 +192,24 @@ class TextCategorizer(Learner):
                 size = components.suggest(stability)
             separate = partial(self.separate, seed=data.seed)
             weights, bias = yield from search.find(x, size, self.recipe, separate, data.generator(0))
-        members = one_hot((x @ weights + bias).argmax(1), len(bias)).to(x.dtype)
-        if (used := int(members.any(0).sum())) < len(bias):
-            warnings.warn(f"only {used} of {len(bias)} categories have documents: ask for fewer", stacklevel=1)
-        centres, similarity = centroids.of(x, members)
-        threshold = centroids.threshold(similarity * known) if self.min_similarity is None else self.min_similarity
-        self.keep(weights=weights, bias=bias, centroids=centres, threshold=threshold)
+        self._calibrate(x, known, weights, bias)
+        found = self.predict(data)
+        sizes = found[found >= 0].bincount(minlength=len(bias))
+        if not sizes.all():
+            warnings.warn(f"only {sizes.count_nonzero()} of the {len(bias)} categories have documents", stacklevel=1)
+        if "start" not in state:
+            order = sizes.argsort(descending=True, stable=True)
+            self.keep(weights=weights[:, order], bias=bias[order], centroids=self.centroids[:, order])
         named = [", ".join(words) or f"category {number}" for number, words in enumerate(self.keywords(3))]
         self.names = state.get("names", named)
+
+    def _calibrate(self, x: Matrix, known: Tensor, weights: Tensor, bias: Tensor) -> None:
+        """Keep a classifier, with what tells whether a document fits any of its categories."""
+        centres, similarity = centroids.of(x, one_hot((x @ weights + bias).argmax(1), len(bias)).to(x.dtype))
+        breadth = centroids.breadth(x, known)
+        threshold = centroids.threshold(similarity * known / centroids.leniency(breadth, breadth.median()))
+        self.keep(weights=weights, bias=bias, centroids=centres, usual_breadth=breadth.median())
+        self.keep(threshold=threshold if self.min_similarity is None else self.min_similarity)
 
     def separate(self, points: Tensor, seed: int) -> DenseICA:
         """The ICA step, on documents' coordinates along the singular directions."""
@@ -202,6 +225,5 @@ class TextCategorizer(Learner):
         keywords = self.keywords()
         return {
             "keywords": "\n".join(f"{number}: {', '.join(words)}" for number, words in enumerate(keywords)),
-            "keyword weights": Figure("text.keyword_bars", {"keywords": keywords, "names": self.names}),
             "documents": Embedding(points, [f"[{a}] {b[:80]}" for a, b in zip(labels, sample, strict=True)]),
         }

@@ -27,6 +27,16 @@ def threshold(similarity: Tensor) -> Tensor:
     return lowest.clamp(*(bound * similarity.median() for bound in BOUNDS))
 
 
+def breadth(x: Matrix, known: Tensor) -> Tensor:
+    """About the root of each document's number of terms, known or not."""
+    return x.sum(1) / _lengths(x)[:, 0] / known.clamp(min=1e-6)
+
+
+def leniency(breadth: Tensor, usual: Tensor) -> Tensor:
+    """The share of the threshold that a document must reach: a headline has a lower cosine than its article."""
+    return (breadth / usual).clamp(1e-3, 1) ** 0.75
+
+
 def salience(centroids: Tensor) -> Tensor:
     """c log(c / the mean of c over the categories): high for terms that are both common and particular."""
     return centroids.xlogy(centroids / centroids.mean(1, keepdim=True).clamp(min=1e-12))

@@ -17,6 +17,8 @@ POWER_ITERATIONS = 4
 class SparseMatrix:
     """A sparse matrix on any device, with the few methods of a tensor that categorising needs."""
 
+    ndim = 2
+
     def __init__(self, matrix: csr_array, device: torch.device, dtype: torch.dtype) -> None:
         self.matrix, self.shape, self.device, self.dtype = matrix, matrix.shape, device, dtype
         self.starts = torch.from_numpy(matrix.indptr).to(device)

@@ -19,7 +19,7 @@ Search = Generator[dict[str, float], None, tuple[Tensor, Tensor]]  # steps, and 
 def find(
     x: Matrix, size: int, recipe: str, separate: Callable[[Tensor], DenseICA], generator: torch.Generator
 ) -> Search:
-    """`size` categories, the largest first."""
+    """`size` categories. `separate` fits an ICA."""
     width = size if recipe == "paper" else max(min(SURPLUS * size, len(x) // 2), size)
     require_memory(40 * sum(x.shape) * width, f"finding {size:,} categories", "ask for fewer")
     directions = singular_directions(x, width, generator)
@@ -28,15 +28,12 @@ def find(
     if recipe == "paper":
         ica = separate(points)
         require_documents(len(ica.unmixing) + 1, size, spare=1)  # centring takes a direction
-        weights, bias = directions @ ica.unmixing.T, -ica.unmixing @ ica.whitening.mean
-    else:
-        units = normalize(points)
-        sources = separate(units)(units)
-        require_documents(sources.shape[1], size)
-        mixture, groups = Mixture(x), one_hot(sources.argmax(1), sources.shape[1]).to(x.dtype)
-        weights, bias = yield from settle(mixture, mixture.reduce(groups, size))
-    order = (x @ weights + bias).argmax(1).bincount(minlength=size).argsort(descending=True, stable=True)
-    return weights[:, order], bias[order]
+        return directions @ ica.unmixing.T, -ica.unmixing @ ica.whitening.mean
+    units = normalize(points)
+    sources = separate(units)(units)
+    require_documents(sources.shape[1], size)
+    mixture, groups = Mixture(x), one_hot(sources.argmax(1), sources.shape[1]).to(x.dtype)
+    return (yield from settle(mixture, mixture.reduce(groups, size)))
 
 
 def settle(mixture: Mixture, members: Tensor) -> Search:
