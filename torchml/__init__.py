@@ -35,6 +35,7 @@ _EXPORTS = MODULES | {
     "load": "files.models",
     "Learner": "learner",
     "natural_gradient_step": "ica.natural_gradient",
+    "temporal_quantization_error": "som.temporal",
     "amari_distance": "ica.measures",
 }
 __all__ = list(_EXPORTS)

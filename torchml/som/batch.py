@@ -40,6 +40,11 @@ class Totals(NamedTuple):
     def hits(self) -> Tensor:
         return self.sums[..., self.centre.shape[-1] :].mean(-1)
 
+    @property
+    def shares(self) -> Tensor:
+        hits = self.hits
+        return hits / hits.sum(1, keepdim=True).clamp(min=1e-300)
+
     def smoothed(self, kernels: Sequence[Kernel]) -> tuple[Tensor, Tensor]:
         """sum_n h(i, winner_n) (x_n - centre) and sum_n h(i, winner_n), for each unit i."""
         alike = defaultdict(list)

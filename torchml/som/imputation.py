@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-SOFTNESS = 0.5
+SOFTNESS = 0.4  # twice the Gaussians' variance, as a share of the squared distance to the winner
 
 
 def fill(x: Tensor, weights: Tensor, distances: Tensor, shares: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torchml.data import Data
 from torchml.learner import Learner, State, Steps, empty, frozen
 from torchml.limits import require_memory
-from torchml.som.batch import Kernel, batch_update, sum_by_winner
+from torchml.som.batch import Kernel, Totals, batch_update, sum_by_winner
 from torchml.som.start import Start, column_moments, typical_rows
 
 if TYPE_CHECKING:
@@ -57,24 +57,23 @@ class Maps(Learner):
             kernels = [som.kernel(tuple(sides), progress) for som, sides in zip(maps, shape, strict=True)]
             size = len(data) if per_epoch == 1 else _enough_rows(kernels, data)
             size = 3 * size if update == last else min(size, len(data) // per_epoch)  # the last one's noise stays
-            drawn = (self._scaled(each, size, update) for each in (data, targets) if each is not None)
-            scale = self.scale.view(len(maps), 1, -1)
-            weights = self.weights.view(len(maps), -1, self.n_features) / scale
-            totals = sum_by_winner(weights, first.metric, *drawn)
-            self.keep_each(
-                weights=batch_update(weights, totals, kernels) * scale,
-                shares=totals.hits / totals.hits.sum(1, keepdim=True).clamp(min=1e-300),
-                typical_distance=totals.error,
-            )
+            weights, totals = self._pass(first.metric, [data, targets], size, update)
+            weights = batch_update(weights, totals, kernels) * self.scale.view(len(maps), 1, -1)
+            self.keep_each(weights=weights, shares=totals.shares, typical_distance=totals.error)
             state["update"] += 1
             yield {"quantization_error": totals.error.mean().item(), "radius": kernels[0].radius}
+        _, totals = self._pass(first.metric, [data], max(2048 // len(maps), 128), last + 1)
+        self.keep_each(typical_distance=totals.error, **({} if self.shares.numel() else {"shares": totals.shares}))
 
-    def _scaled(self, data: Data, size: int, update: int) -> Data:
-        sample = data.sample(size, update)
-        if bool((self.scale == 1).all()):
-            return sample
-        scale = self.scale[0] if self.stacked and data[:1].ndim == 2 else self.scale
-        return sample.map(lambda x: x / scale)
+    def _pass(self, metric: str, tables: list[Data | None], size: int, update: int) -> tuple[Tensor, Totals]:
+        """The weights in scaled units, and what they win of a sample."""
+        scale = self.scale.view(-1, self.n_features)
+        weights = self.weights.view(len(scale), -1, self.n_features) / scale[:, None]
+        samples = [table.sample(size, update) for table in tables if table is not None]
+        if bool((scale != 1).any()):
+            divisor = scale[0] if samples[0][:1].ndim == 2 else scale
+            samples = [sample.map(lambda x: x / divisor) for sample in samples]
+        return weights, sum_by_winner(weights, metric, *samples)
 
     def keep_each(self, **learned: Tensor) -> None:
         """`keep`, for values that have a leading dimension of maps."""

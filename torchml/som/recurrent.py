@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchml.data import Data
-from torchml.learner import State, Steps, positive
+from torchml.learner import Figure, State, Steps, View, positive
 from torchml.som.search import best_units
 from torchml.som.som import SOM
 
@@ -47,6 +47,11 @@ class RecurrentSOM(SOM):
     def steps(self, data: Data, state: State) -> Steps:
         yield from self.train_maps([self], data.map(self.prepare, self.context), state, self._targets(data))
         self._finish(data)
+
+    def views(self, data: Data) -> dict[str, View]:
+        x = data[: min(data.lengths[0], 3000)]
+        fields = {"lattice": self.lattice, "x": x, "winners": self.predict(x)}
+        return super().views(data) | {"receptive fields": Figure("maps.receptive_fields", fields)}
 
     def _targets(self, data: Data) -> Data | None:
         return None

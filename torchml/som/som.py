@@ -155,7 +155,14 @@ class SOM(Maps):
 
     def distance(self, inputs: Any) -> Tensor:
         """From each row to its nearest unit."""
-        return self._each_row(inputs, self._distance_to)
+        return self.locate(inputs)[1]
+
+    def locate(self, inputs: Any) -> tuple[Tensor, Tensor]:
+        """`predict` and `distance` from one search."""
+        both = self._each_row(
+            inputs, lambda x, units: torch.column_stack([units, self._distance_to(x, units).double()])
+        )
+        return both[..., 0].long(), both[..., 1].to(self.weights.dtype)
 
     def anomaly(self, inputs: Any) -> Tensor:
         """The distance to the nearest unit that won training rows, as a multiple of the typical one."""

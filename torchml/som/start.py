@@ -44,6 +44,8 @@ class Start:
     def pca(self, lattice: Lattice) -> Tensor:
         """A flat sheet over the two principal axes, the largest along the longer side."""
         mean, spreads, axes = self._plane
+        if spreads[1] < 1e-3 * spreads[0]:  # on a line, equal rows of units would never part: lay the sheet aslant
+            spreads, axes = spreads[0] * spreads.new_tensor([1, 1 / math.pi]), axes[[0, 0]]
         places = lattice.positions - lattice.positions.mean(0)
         places = places if lattice.shape[1] >= lattice.shape[0] else places.flip(1)
         extent = places.abs().amax(0) * torch.tensor([max(lattice.shape) > 1, min(lattice.shape) > 1])

@@ -32,9 +32,7 @@ class WholeFiles(TorchCheckpointIO):
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise ValueError(
-                f"{path} is damaged or not a checkpoint: start again without resuming"
-            ) from error
+            raise ValueError(f"{path} is damaged or not a checkpoint: start again without resuming") from error
 
 
 class Checkpoints(Callback):
@@ -56,9 +54,7 @@ class Checkpoints(Callback):
         self.received = number
 
     def on_train_batch_end(self, trainer: Trainer, training: Any, *args: Any) -> None:
-        votes = [self.received == number for number in SIGNALS] + [
-            time.monotonic() - self.last >= self.seconds
-        ]
+        votes = [self.received == number for number in SIGNALS] + [time.monotonic() - self.last >= self.seconds]
         if trainer.world_size > 1:  # all must decide alike, or some wait for ever
             votes = training.data.total(torch.tensor(votes, device=training.device).double())[0].tolist()
         training.signal = max(int(number) * bool(vote) for number, vote in zip(SIGNALS, votes, strict=False))

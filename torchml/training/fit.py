@@ -107,9 +107,7 @@ def _options(checkpoint: Path | None, seconds: float, given: dict[str, Any]) -> 
 
         if "logger" in given:
             raise ValueError("give log_dir or logger, not both")
-        options["logger"] = TensorBoardLogger(
-            checkpoint.parent, "", "", default_hp_metric=False, max_queue=1000
-        )
+        options["logger"] = TensorBoardLogger(checkpoint.parent, "", "", default_hp_metric=False, max_queue=1000)
         callbacks.append(Views())
     callbacks.append(checkpoints.Checkpoints(checkpoint, seconds))
     plugins = [checkpoints.WholeFiles(), *given.get("plugins", [])]

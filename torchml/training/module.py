@@ -43,14 +43,10 @@ class Training(LightningModule):
         self.__dict__["pipeline"] = Pipeline.of(model)
         self.pipeline: Pipeline
         if not self.pipeline.learners:
-            raise ValueError(
-                f"there is nothing to fit in a {type(model).__name__}: it is not a torchml learner"
-            )
+            raise ValueError(f"there is nothing to fit in a {type(model).__name__}: it is not a torchml learner")
         for learner in self.pipeline.learners:
             if weights is not None and not learner.takes_weights:
-                raise ValueError(
-                    f"{type(learner).__name__} takes no row weights: repeat or drop rows instead"
-                )
+                raise ValueError(f"{type(learner).__name__} takes no row weights: repeat or drop rows instead")
             if not warm_start:
                 learner.reset()
         given = self.pipeline.read(data)
@@ -151,9 +147,7 @@ def _per_row(name: str, values: Any, data: Data) -> np.ndarray | None:
         return None
     values = np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values)
     if values.shape != (len(data),):
-        raise ValueError(
-            f"{name} must have one value for each of the {len(data)} rows, not shape {values.shape}"
-        )
+        raise ValueError(f"{name} must have one value for each of the {len(data)} rows, not shape {values.shape}")
     return values
 
 

@@ -57,19 +57,15 @@ def _writer(trainer: Trainer) -> SummaryWriter:
 def _write(writer: SummaryWriter, name: str, view: View, step: int) -> None:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    view = apply_to_collection(view, Tensor, Tensor.cpu)
+    view = apply_to_collection(view, Tensor, lambda tensor: tensor.detach().cpu(), allow_frozen=True)
     if isinstance(view, Figure):
         module, function = view.plot.split(".")
-        canvas = FigureCanvasAgg(
-            getattr(import_module(f"torchml.plots.{module}"), function)(**view.arguments)
-        )
+        canvas = FigureCanvasAgg(getattr(import_module(f"torchml.plots.{module}"), function)(**view.arguments))
         canvas.draw()
         writer.add_image(name, np.asarray(canvas.buffer_rgba())[..., :3], step, dataformats="HWC")
     elif isinstance(view, Embedding):
         # The projector reads one label a line, and skips blank lines.
-        labels = (
-            None if view.labels is None else [" ".join(str(label).split()) or "-" for label in view.labels]
-        )
+        labels = None if view.labels is None else [" ".join(str(label).split()) or "-" for label in view.labels]
         writer.add_embedding(view.vectors, labels, view.thumbnails, step, name)
     else:
         writer.add_text(name, f"<pre>{html.escape(view)}</pre>", step)  # or it is read as Markdown
