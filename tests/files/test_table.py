@@ -57,7 +57,7 @@ FORMS = {
     "export details": "Exported:,2024-01-01\nRows:,3\nBy,lab,north\n\n" + CLEAN,
     "group names": ",size,\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "empty rows and columns": ",,,,\n,name,,height,count,\n,Zoë,,1.72,12,\n,,,,,\n \n,Bo,,1.8,1500,\n,Cy,,-0.655,7,\n\n",
+    "empty rows and columns": ",,,\n,name,,height,count,\n,Zoë,,1.72,12,\n,,,\n \n,Bo,,1.8,1500,\n,Cy,,-0.655,7,\n\n",
     "trailing delimiter": CLEAN.replace("\n", ",\n").replace("count,", "count"),
     "R's row names": '"name" "height" "count"\n"a" "Zoë" 1.72 12\n"b" "Bo" 1.8 1500\n"c" "Cy" -0.655 7\n',
     "CR": CLEAN.replace("\n", "\r"),
@@ -126,6 +126,7 @@ def test_layouts(read, content, names, values):
         ("a,b\n1,2\n?,4\n?,5\n3,6\n", "row 3, column 'a': '\\?'.*--missing", {"ignore": ["a"]}, [[2], [4], [5], [6]]),
         ("land,2019,2020\nA,1.5,2\nB,3,1\n", "--header 1", {"header": 1}, [[1.5, 2], [3, 1]]),
         ("7.5,oops\n1,2\n3,4\n", "'oops'.*--header", {"skip": [1], "delimiter": ","}, [[1, 2], [3, 4]]),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names for 4 columns", {"skip": [1]}, [[1, 5, 2, 5], [3, 5, 4, 5]]),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has more", {"skip": [3]}, [[1, 2], [6, 7]]),
         ("a,b\n1,2\n6,7\n3\n", "row 4 has fewer", {"skip": [4]}, [[1, 2], [6, 7]]),
         ("a b\n1 2\n3\n6 7\n8 9\n", "row 3 has fewer", {"skip": [3]}, [[1, 2], [6, 7], [8, 9]]),
@@ -197,6 +198,10 @@ def test_columns_by_name_or_position(read):
     assert list(table.beside({"count": [1, 2, 3]})) == ["name", "height", "count_input", "count"]
 
 
+def test_labels_differ_by_more_than_case(read):
+    assert read("y\nSport\nAa\naa\nSPORT \n").classes("y") == ["Sport", "Aa", "aa", "Sport"]
+
+
 STORIES = ["The van was found, empty, by the river", "Prices rose again, the bank said", 'He said "no" twice over']
 
 
@@ -210,10 +215,17 @@ STORIES = ["The van was found, empty, by the river", "Prices rose again, the ban
         "Stories\n" + pd.DataFrame({"text": STORIES, "label": list("aba")}).to_csv(index=False),
         pd.DataFrame({"text": STORIES, "label": list("aba")}).to_csv(index=False, header=False),
         pd.DataFrame({"text": STORIES, "label": list("aba")}).to_csv(index=False, sep=" "),
+        "text, label\n" + "".join('"' + story.replace('"', '""') + '", a\n' for story in STORIES),
     ],
 )
 def test_tables_of_text(read, content):
     assert read(content).texts(0) == STORIES
+
+
+@pytest.mark.parametrize("line", ["Stocks fell {} percent today", "A van was taken, police said on day {}"])
+def test_lines_of_one_pattern_are_not_cut_into_columns(read, line):
+    lines = [line.format(number) for number in range(9)]
+    assert read("\n".join(["text", *lines])).texts("text") == read("\n".join(lines)).texts(0) == lines
 
 
 def test_long_and_blank_texts_are_kept(read):
@@ -272,6 +284,8 @@ def test_limits(read, tmp_path, monkeypatch):
     far.save(tmp_path / "far.xlsx")
     with pytest.raises(ValueError, match=f"{typed.CELL_LIMIT:,} cells"):
         read_table(tmp_path / "far.xlsx")
+    with pytest.raises(ValueError, match="100,001 columns"):
+        read("1.5," * text.COLUMN_LIMIT + "2")
     monkeypatch.setattr(text, "UNPACKED_LIMIT", 10**5)
     with pytest.raises(ValueError, match="unpacks to more"):
         read(gzip.compress(b"1,2\n" * 10**5), "big.csv.gz")

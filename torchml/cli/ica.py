@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import torchml
 from torchml.cli.options import whole_numbers
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
@@ -38,21 +39,21 @@ def command(
     layers: Annotated[int | None, typer.Option(help="The number of layers of lmica.", min=1)] = None,
 ) -> dict[str, Any]:
     """Separate a recording into independent sources."""
-    import torchml
     from torchml.files.recordings import read_recording
-    from torchml.learner import positive
 
     with run.start("ica"):
-        ica = _learner(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
         recording = read_recording(files, reading)
         say(recording.describe())
         if len(recording.names) < 2:
             raise ValueError(f"{files[0]} has one channel, and ICA needs one for each source: give two or more")
         if rate and recording.rate and rate != recording.rate:
             raise ValueError(f"{files[0]} has {recording.rate:g} samples a second, not {rate:g}: drop --rate")
-        rate = positive("--rate", recording.rate or rate)
+        rate = recording.rate or rate
+        if rate is not None and not rate > 0:
+            raise ValueError(f"--rate must be above 0, not {rate:g}")
         if highpass is not None and rate is None:
             raise ValueError("--highpass needs --rate, the number of samples a second")
+        ica = _learner(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
         model = ica if highpass is None else torchml.Pipeline(torchml.HighPass(highpass, rate), ica)
 
         run.fit(model, recording.values)
@@ -116,8 +117,6 @@ def demo(folder: Path) -> str:
 
 
 def _learner(method: Method, **arguments: Any) -> Any:
-    import torchml
-
     given = {name: value for name, value in arguments.items() if value is not None}
     if method == Method.lmica and given.keys() & {"tol", "max_iter"}:
         raise ValueError("--tol and --max-iter are not for lmica: give --layers")

@@ -70,8 +70,9 @@ class Run:
         """`torchml.fit` with this run's settings."""
         from torchml.training.fit import fit
 
-        settings = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
-        return fit(model, data, **settings | {"log_dir": self.log_dir, "resume": self.resume} | options)
+        settings: dict[str, Any] = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
+        settings |= {"log_dir": self.log_dir, "resume": self.resume} | options
+        return fit(model, data, **settings)
 
     def path(self, name: str) -> Path:
         """Where to write the result that will be `name` in the run's folder."""

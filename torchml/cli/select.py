@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import torchml
 from torchml.cli.run import Run
 from torchml.cli.terminal import say
 from torchml.files.options import DEFAULT, Reading
@@ -39,11 +40,9 @@ def command(
 ) -> dict[str, Any]:
     """Rank and select features, draw them as circle segments, and compare classifiers."""
     import pandas as pd
-    import torch
 
     from torchml.files.table import listed, read_table
     from torchml.plots.selection import circle_segments
-    from torchml.selection.selector import FeatureSelector
 
     with run.start("select"):
         table = read_table(file, reading)
@@ -51,14 +50,14 @@ def command(
         names = [name for name in table.numeric if name != label]
         say(table.describe([*names, label]))
         labels, x = _labels(table, label), table.numbers(names, gaps=True)
-        selectors = {str(each): FeatureSelector(each.value, keep) for each in Rule}
+        selectors = {str(each): torchml.FeatureSelector(each.value, keep) for each in Rule}
         if features:
             chosen = table.choose(features)
             if unfit := [name for name in chosen if name not in names]:
                 raise ValueError(f"--features: {listed(unfit)} is not among the features {listed(names)}")
-            selectors["own"] = FeatureSelector(rule.value, chosen=[names.index(name) for name in chosen])
+            selectors["own"] = torchml.FeatureSelector(rule.value, chosen=[names.index(name) for name in chosen])
 
-        model = FeatureSelector(**selectors["own" if features else rule].arguments)
+        model = torchml.FeatureSelector(**selectors["own" if features else rule].arguments)
         run.fit(model, pd.DataFrame(x, columns=names), labels=labels)
         selected = [names[position] for position in model.selected]
         ranking = pd.DataFrame({"feature": names, "score": model.scores.float().numpy()})
@@ -66,7 +65,7 @@ def command(
         run.save_model(model, columns=names)
         run.save_csv("ranking.csv", ranking.sort_values("score", ascending=False, kind="stable"))
         run.save_csv("reduced.csv", table.frame.drop(columns=list(set(names) - set(selected))))
-        picture = circle_segments(torch.from_numpy(x), labels, model.scores, model.selected, names)
+        picture = circle_segments(x, labels, model.scores, model.selected, names)
         run.save_figure("circle_segments.png", picture)
         run.metrics.update(rows=len(table), classes=Counter(labels), selected=selected)
         say(f"Selected {len(selected)} of {len(names)} features: {listed(selected)}")
@@ -105,7 +104,7 @@ def demo(folder: Path) -> str:
 def _labels(table: "Table", column: str) -> list[str]:
     from torchml.files.numbers import is_gap
 
-    labels, where = table.texts(column), f"{table.path}, column {column!r}"
+    labels, where = table.classes(column), f"{table.path}, column {column!r}"
     sizes = Counter(labels)
     for gap in (label for label in sizes if is_gap(label) and label.lower() != "none"):
         row = table.rows[labels.index(gap)]

@@ -120,9 +120,9 @@ def _codes(reading: Reading) -> np.ndarray:
 
 def _tidy(cells: pd.Series, reading: Reading) -> pd.Series:
     """Numbers with NaN for the missing-value codes, or else stripped text with "" for them."""
-    if cells.dtype.kind in "iuf" and isinstance(cells.dtype, np.dtype):
-        if cells.dtype.kind == "f" or np.abs(cells.to_numpy()).max() < 2**53:
-            return cells.mask(cells.isin(_codes(reading))) if reading.missing else cells
+    kind = cells.dtype.kind if isinstance(cells.dtype, np.dtype) else "O"
+    if kind == "f" or (kind in "iu" and np.abs(cells.to_numpy()).max() < 2**53):
+        return cells.mask(cells.isin(_codes(reading))) if reading.missing else cells
     values = cells.tolist()
     types = set(map(type, values))
     if types & {int, float} and types <= {int, float, str, type(None), type(pd.NA)}:
@@ -131,5 +131,5 @@ def _tidy(cells: pd.Series, reading: Reading) -> pd.Series:
         if exact and all(is_gap(word, reading.missing) for word in words):
             numbers = [value if isinstance(value, int | float) else np.nan for value in values]
             return _tidy(pd.Series(numbers, cells.index, np.float64), reading)
-    cells = pd.Series(list(map(as_text, values)), cells.index, dtype=object)
+    cells = pd.Series(list(map(str.strip if types == {str} else as_text, values)), cells.index, dtype=object)
     return cells.mask(cells.isin(reading.missing), "") if reading.missing else cells

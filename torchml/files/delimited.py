@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from dataclasses import replace
+from itertools import filterfalse, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from torchml.files.dialect import BLANKS, Dialect, Rows, find_dialect, usual_wid
 from torchml.files.layout import Grid, find_header
 from torchml.files.numbers import decimal_mark, is_gap, is_number
 from torchml.files.options import Reading
+from torchml.files.text import require_table
 
 Gaps = dict[int, set[str]]  # for some columns, how each spells its gaps
 
@@ -22,6 +24,7 @@ def read_delimited(text: str, reading: Reading) -> Grid:
         reading, text = replace(reading, delimiter=reading.delimiter or declared[1]), text[declared.end() - 1 :]
     dialect = find_dialect(text, reading)
     head = dialect.head(text)
+    require_table(text.count("\n"), max(map(len, head), default=0))
     names, start = find_header(head, reading)
     body = [row for number, row in enumerate(head, 1) if number > start and number not in reading.skip and any(row)]
     if not body:
@@ -64,16 +67,14 @@ def _aligned(names: list[str], body: Rows) -> list[str]:
 
 def _plain_columns(body: Rows, width: int, mark: str, reading: Reading) -> Gaps:
     """The columns that can only be read as numbers with this decimal mark."""
-    plain = re.compile(rf"[-+]?(?:0|[1-9]\d{{0,14}})?(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
+    plain = re.compile(rf"[-+]?(?=[{mark}\d])(?:0|[1-9]\d{{0,14}})?(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
     columns = {}
-    for column in range(width):
-        cells = {row[column] for row in body if column < len(row)}
-        gaps = {cell for cell in cells if is_gap(cell, reading.missing)}
-        values = cells - gaps
-        if values and all(map(plain.fullmatch, values)):
-            fractions = [cell for cell in values if mark in cell]
-            if not fractions or reading.decimal or any(decimal_mark([cell]) for cell in fractions):
-                columns[column] = gaps | {""}
+    for column, cells in zip(range(width), zip_longest(*body, fillvalue=""), strict=False):
+        gaps = {"", *filterfalse(plain.fullmatch, cells)}
+        if not all(is_gap(cell, reading.missing) for cell in gaps) or gaps.issuperset(cells):
+            continue
+        if reading.decimal or mark not in "".join(cells) or any(decimal_mark([cell]) for cell in cells):
+            columns[column] = gaps
     return columns
 
 

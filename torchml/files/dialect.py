@@ -12,7 +12,7 @@ from itertools import islice
 from statistics import multimode
 from typing import Any
 
-from torchml.files.layout import HEAD
+from torchml.files.layout import HEAD, is_value
 from torchml.files.numbers import is_gap, is_number
 from torchml.files.options import Reading
 
@@ -71,7 +71,7 @@ def usual_width(rows: Rows) -> int:
 def _find_delimiter(sample: str, reading: Reading) -> str:
     """The delimiter that cuts the most rows into the same number of cells."""
     heads = {delimiter: [row for row in Dialect(delimiter).head(sample) if any(row)] for delimiter in "\t;| ,"}
-    tables = {d: rows for d, rows in heads.items() if rows and _is_table(rows, d, quoted='"' in sample)}
+    tables = {d: rows for d, rows in heads.items() if rows and _is_table(rows, d, sample)}
 
     def agreement(delimiter: str) -> float:
         rows, width = tables[delimiter], usual_width(tables[delimiter])
@@ -81,20 +81,27 @@ def _find_delimiter(sample: str, reading: Reading) -> str:
     return WHOLE_LINES if delimiter == "," and _is_one_column(tables[","], reading) else delimiter
 
 
-def _is_table(rows: Rows, delimiter: str, quoted: bool) -> bool:
+def _is_table(rows: Rows, delimiter: str, sample: str) -> bool:
     """Whether the delimiter parts cells, rather than the words and clauses of one column."""
     width, lower = usual_width(rows), rows[len(rows) // 2 :]
     if width < 2:
         return False
-    if delimiter != BLANKS and len(rows[0]) > 1 and all(len(cell.split()) <= 2 for cell in rows[0]):
-        return True  # it has column names, even if the rows below are ragged
-    cells = [cell for row in lower[:20] for cell in row[:50]]
-    if delimiter == BLANKS and any(re.search("[,;]", c) and " " not in c and not is_number(c) for c in cells):
-        return False  # the blanks only pad another delimiter
-    has_numbers = any(2 * sum(map(is_number, column)) > len(column) for column in zip(*lower[:20], strict=False))
-    is_even = sum(len(row) == width for row in lower) >= (0.5 if has_numbers else 0.7) * len(lower)
-    is_named = delimiter == "," and len(rows[0]) == width and len(lower) == sum(len(row) == width for row in lower)
-    return is_even and (delimiter in "\t;|" or has_numbers or quoted or is_named)
+    columns = list(islice(zip(*[row for row in lower if len(row) == width][:20], strict=True), 50))
+    numeric = [n for n, cells in enumerate(columns) if 2 * sum(map(is_value, cells)) > len(cells)]
+    is_even = sum(len(row) == width for row in lower) >= (0.5 if numeric else 0.7) * len(lower)
+    if delimiter == BLANKS:
+        words = (cell for cells in columns for cell in cells if " " not in cell and not is_number(cell))
+        if all(cell.endswith((",", ";")) for cell in columns[0]) or any(re.search("[,;]", word) for word in words):
+            return False  # the blanks only stand beside another delimiter
+        named = any(len(row) == width and not any(is_value(row[n]) for n in numeric) for row in rows[:5])
+        is_quoted = sample.count('"') >= 2 * len(lower)
+        return is_even and (2 * len(numeric) >= len(columns) or (named and bool(numeric)) or is_quoted)
+
+    def are_names(row: list[str]) -> bool:
+        return len(row) > 1 and all(len(cell.split()) <= 2 for cell in row)
+
+    is_prose = delimiter in ",;" and sample.count(delimiter + " ") > 0.9 * sample.count(delimiter) and not numeric
+    return are_names(rows[0]) or (is_even and (not is_prose or any(map(are_names, rows[:5]))))
 
 
 def _is_one_column(rows: Rows, reading: Reading) -> bool:
@@ -102,7 +109,7 @@ def _is_one_column(rows: Rows, reading: Reading) -> bool:
     lines = [",".join(row) for row in rows]
     values = [line for line in lines if is_number(line)]
     words = [row for row, line in zip(rows, lines, strict=True) if not is_number(line) and not is_gap(line)]
-    if len(values) <= len(words) or (words and len(words[-1]) > 1):
+    if 2 * sum(map(is_number, lines[len(lines) // 2 :])) < len(lines) / 2 or (words and len(words[-1]) > 1):
         return False
     if words or any(re.search(r",0\d|^-0,", line) or "," not in line for line in values):
         return True

@@ -41,6 +41,11 @@ def list_images(folder: str | os.PathLike) -> list[Path]:
     return sorted(paths)
 
 
+def printable_path(path: Path) -> str:
+    """The path with forward slashes, and with escapes for bytes that are not UTF-8, as old archives have."""
+    return os.fsencode(path.as_posix()).decode(errors="backslashreplace")
+
+
 def read_image(picture: Picture, *, grey: bool = False, longest: int | None = None) -> Tensor:
     """A picture as float32 in [0, 1], of shape (3, height, width), or (1, height, width) if `grey`.
 
@@ -64,7 +69,7 @@ def read_image(picture: Picture, *, grey: bool = False, longest: int | None = No
         raise ValueError(f"{name} is damaged or in an unknown format: save it as JPEG or PNG") from None
     except (Image.DecompressionBombError, MemoryError) as error:
         raise ValueError(f"{name} has too many pixels: shrink it ({error!r})") from None
-    except (OSError, SyntaxError, TypeError, ValueError) as error:  # what Pillow's decoders raise
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
         raise ValueError(f"{name} cannot be read: {error}") from None
 
 
@@ -89,13 +94,13 @@ def _render(image: Image.Image, grey: bool, longest: int | None) -> Tensor:
 
 
 def _unit_range(values: np.ndarray) -> np.ndarray:
-    """Deep values in [0, 1]: 16-bit integers by their type's range, and others stretched if they must be."""
+    """Values in [0, 1]: divided by the usual white of their type or, if they lie outside of that, stretched."""
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise ValueError("it has pixels that are NaN or infinite; replace them")
-    white = 65535 if values.dtype.kind in "iu" and values.dtype.itemsize <= 4 else 1
-    if low >= 0 and high <= white:
-        low, high = 0, white
+    whites = (1,) if values.dtype.kind == "f" else (65535,) if values.dtype.str[1:] == "u2" else (1, 255, 65535)
+    if low >= 0 and high <= whites[-1]:
+        low, high = 0, min(white for white in whites if white >= high)
     return (values.astype(np.float32) - low) / (high - low or 1)
 
 

@@ -53,13 +53,13 @@ def find_header(head: list[list[str]], reading: Reading) -> tuple[list[str] | No
     typed = {}  # the columns of numbers or dates, and whether their cells have a unit
     for column in set().union(*body):
         cells = list({row[column] for row in body if not is_gap(row.get(column, ""), reading.missing)})
-        if cells and 2 * sum(map(_is_value, without_unit(cells))) >= len(cells):
-            typed[column] = not any(map(_is_value, cells))
+        if cells and 2 * sum(map(is_value, without_unit(cells))) >= len(cells):
+            typed[column] = not any(map(is_value, cells))
     index, named = _above_values(rows, typed, usual, reading) if typed else _above_text(rows, usual)
     return (head[index], index + 1) if named else (None, index)
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return is_number(cell) or is_time(cell)
 
 
@@ -68,8 +68,8 @@ def _above_values(rows: Rows, typed: dict[int, bool], usual: int, reading: Readi
     first, worded = None, {}
     for index, row in rows.items():
         cells = [without_unit([cell])[0] if typed[column] else cell for column, cell in row.items() if column in typed]
-        n_values = sum(map(_is_value, cells))
-        words = [cell for cell in cells if not (_is_value(cell) or is_gap(cell, reading.missing))]
+        n_values = sum(map(is_value, cells))
+        words = [cell for cell in cells if not (is_value(cell) or is_gap(cell, reading.missing))]
         if cells and not words:
             first = index if first is None else first
             if n_values and len(row) >= min(usual, 3):  # surely data, not "Rows:,500" above the header
@@ -78,6 +78,11 @@ def _above_values(rows: Rows, typed: dict[int, bool], usual: int, reading: Readi
             worded[index] = words, n_values
     if not worded:
         first = min(rows) if first is None else first
+        above = list(rows.get(first - 1, {}).values())
+        if len(above) > 1 and not above[0].startswith("#") and not any(map(is_value, above)):
+            raise ValueError(
+                f"row {first} has {len(above)} names for {usual} columns: correct it, or give --skip {first}"
+            )
         return first, _are_numbered_names(first, rows, typed)
 
     last_column = max(max(row) for row in list(rows.values())[len(rows) // 2 :])

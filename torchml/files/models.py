@@ -54,9 +54,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
     """The class and the arguments from which an unfitted twin of `model` is built."""
     name = type(model).__name__
     if name not in torchml.MODULES or type(model) is not getattr(torchml, name):
-        raise ValueError(
-            f"a model file holds torchml's modules only, not {name}: save its state_dict instead"
-        )
+        raise ValueError(f"a model file holds torchml's modules only, not {name}: save its state_dict instead")
     if isinstance(model, Pipeline):
         return {"class": name, "stages": [describe(stage) for stage in model]}
     return {"class": name, "arguments": model.arguments}
@@ -80,9 +78,7 @@ def _metadata(path: str | PathLike[str]) -> dict[str, str]:
     if not version.isdecimal():
         raise ValueError(f"{path} is not a torchml model: it has no format version")
     if int(version) > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format {version}, newer than this torchml's {FORMAT_VERSION}: upgrade torchml"
-        )
+        raise ValueError(f"{path} has format {version}, newer than this torchml's {FORMAT_VERSION}: upgrade torchml")
     return metadata
 
 

@@ -28,7 +28,8 @@ class Recording(Rows):
 
     @property
     def suffix(self) -> str:
-        return format_of(self.path) or ".txt"
+        form = format_of(self.path)
+        return {"": ".txt", ".xlsm": ".xlsx", ".json": ".jsonl"}.get(form, form)
 
     def describe(self) -> str:
         if self.subtype is None:

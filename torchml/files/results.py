@@ -8,7 +8,7 @@ import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ import pandas as pd
 from torchml.files.atomic import atomic
 from torchml.files.numbers import is_number
 
-Frames = pd.DataFrame | Iterable[pd.DataFrame]
+Frames: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
@@ -40,17 +40,15 @@ def _blocks(frames: Frames) -> Iterable[pd.DataFrame]:
 
 def write_table(path: Path, frames: Frames, header: bool = True) -> None:
     """Write in the format that the extension names. Other text than .csv has tabs between its cells."""
-    if path.suffix in (".xlsx", ".xlsm"):
-        _write_workbook(path.with_suffix(".xlsx"), frames, header)
+    if path.suffix == ".xlsx":
+        _write_workbook(path, frames, header)
     elif path.suffix in (".parquet", ".pq"):
         with atomic(path) as temporary:
             pd.concat(_blocks(frames)).to_parquet(temporary, index=False)
-    elif path.suffix in (".jsonl", ".ndjson", ".json"):
-        with atomic(path.with_suffix(".jsonl") if path.suffix == ".json" else path) as temporary:
-            with temporary.open("w") as file:
-                for block in _blocks(frames):
-                    records = block.to_dict("records")
-                    file.writelines(json.dumps(_for_json(record), default=str) + "\n" for record in records)
+    elif path.suffix in (".jsonl", ".ndjson"):
+        with atomic(path) as temporary, temporary.open("w") as file:
+            for block in _blocks(frames):
+                file.writelines(json.dumps(_for_json(row), default=str) + "\n" for row in block.to_dict("records"))
     else:
         write_csv(path, frames, "," if path.suffix == ".csv" else "\t", header)
 

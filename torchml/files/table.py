@@ -54,7 +54,7 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 
 def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 class Table:
@@ -132,10 +132,17 @@ class Table:
                 f"{self.path} has no column of numbers to learn from among {listed(self.columns)}: "
                 "name them with --use, or check --delimiter and --header"
             )
-        return np.stack([self._numbers(self.columns[name], gaps) for name in names], axis=1)
+        return np.stack([self._numbers(self.columns[name], gaps) for name in names]).T
 
     def texts(self, name: str | int) -> list[str]:
         return self.columns[self.column(name)].texts().tolist()
+
+    def classes(self, name: str | int) -> list[str]:
+        """A column's labels, with "Sport" and "sport" spelt alike. In short codes such as "Aa", case counts."""
+        texts = self.texts(name)
+        first: dict[str, str] = {}
+        same = {text: first.setdefault(_key(text) if len(text) > 2 else text, text) for text in dict.fromkeys(texts)}
+        return [same[text] for text in texts]
 
     def times(self, name: str | int) -> pd.DatetimeIndex:
         """A column's dates or times, read with one format, with NaT for blanks."""
@@ -208,8 +215,8 @@ class Table:
     def _settle_marks(self, grid: Grid) -> None:
         """A column that could have either decimal mark has the one that the others show."""
         texts = [column for column in self.columns.values() if column.is_text]
-        shown = {column.mark for column in texts if column.kind == "number"}
-        shown = (shown | {grid.decimal}) - {None}
+        marks = [grid.decimal, *(column.mark for column in texts if column.kind == "number")]
+        shown = {mark for mark in marks if mark}
         for column in texts:
             column.mark = self.reading.decimal or column.mark or (min(shown) if len(shown) == 1 else None)
             if not column.mark and column.kind == "number" and "," not in shown and grid.delimiter != ";":

@@ -11,6 +11,7 @@ from torchml.limits import require_memory
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 UNPACKED_LIMIT = 2**31
+COLUMN_LIMIT = 100_000
 COPIES = 5  # the peak memory of reading a table, in units of its text
 TOO_LARGE = "split it, or save its numbers as .npy, which is streamed"
 
@@ -19,6 +20,12 @@ def require_unpacked(size: int, path: Path) -> None:
     if size > UNPACKED_LIMIT:
         raise ValueError(f"{path} unpacks to more than the limit of {UNPACKED_LIMIT >> 30} GB: {TOO_LARGE}")
     require_memory(COPIES * size, f"reading {path}", TOO_LARGE)
+
+
+def require_table(n_rows: int, n_columns: int) -> None:
+    if n_columns > COLUMN_LIMIT:
+        raise ValueError(f"it has {n_columns:,} columns, above the limit of {COLUMN_LIMIT:,}: put each sample in a row")
+    require_memory(32 * n_rows * n_columns, f"a table of {n_rows:,} x {n_columns:,}", TOO_LARGE)
 
 
 def read_text(path: str | os.PathLike) -> str:
@@ -31,7 +38,7 @@ def read_text(path: str | os.PathLike) -> str:
     if not fits:
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
     text = str(min(fits, key=lambda fit: ENCODINGS.index(fit.encoding)))
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+    return (text.replace("\r\n", "\n") if "\r" in text else text).replace("\r", "\n").replace("\0", "")
 
 
 def _unpack(path: Path) -> bytearray:

@@ -81,7 +81,7 @@ def parse_times(cells: pd.Series, dates: str | None, file: str) -> pd.DatetimeIn
         like = "" if row == first.index[0] else f" like {first.iloc[0]!r}"
         raise ValueError(
             f"{where}, row {row}: {filled[row][:40]!r} is not a date{like}: "
-            "correct it, or give the column's format, as in --dates '%d.%m.%Y %H:%M'"
+            f"correct it, leave it out with --skip {row}, or give the format, as in --dates '%d.%m.%Y %H:%M'"
         )
     for form, other in readings.items():
         if "%d" in form and other.notna().all() and (other != best).any():

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,15 @@ import pandas as pd
 
 from torchml.files.layout import HEAD, Grid, find_header
 from torchml.files.options import Reading
-from torchml.files.text import TOO_LARGE, require_unpacked
-from torchml.limits import require_memory
+from torchml.files.text import require_table, require_unpacked
 
 CELL_LIMIT = 50_000_000  # of a sheet, empty cells included
+SHEET_ROWS = 2**20  # as in Excel
 
 
 def as_text(value: Any) -> str:
     if isinstance(value, str):
-        return (value.replace("\r\n", "\n").replace("\r", "\n") if "\r" in value else value).strip()
+        return value.strip()
     if isinstance(value, float):
         return "" if value != value else repr(float(value)).removesuffix(".0")
     if isinstance(value, list | dict):
@@ -61,7 +61,7 @@ def _choose_sheet(sheets: list, wanted: str | None) -> Any:
     for sheet in sheets:
         sheet.reset_dimensions()  # the size that a sheet states is often wrong
     if wanted is None:
-        found = [s for s in sheets if s.sheet_state == "visible" and any(map(any, s.values))] or sheets[:1]
+        found = [s for s in sheets if s.sheet_state == "visible" and _has_data(s)] or sheets[:1]
     else:
         found = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
         found = found or (sheets[int(wanted) :][:1] if wanted.isdecimal() else [])
@@ -70,6 +70,10 @@ def _choose_sheet(sheets: list, wanted: str | None) -> Any:
         titles = ", ".join(repr(sheet.title) for sheet in found or sheets)
         raise ValueError(f"{problem}: choose one of {titles} with --sheet")
     return found[0]
+
+
+def _has_data(sheet: Any) -> bool:
+    return any(value is not None for row in islice(sheet.values, SHEET_ROWS) for value in row)
 
 
 def _rows(sheet: Any) -> list[tuple]:
@@ -81,15 +85,15 @@ def _rows(sheet: Any) -> list[tuple]:
         rows.append(row[:filled])
         if filled:
             width, end = max(width, filled), len(rows)
-        if max(width * end, len(rows) * 40) > CELL_LIMIT:
-            raise ValueError(f"the sheet spans more than the limit of {CELL_LIMIT:,} cells: save it as CSV")
+        if width * end > CELL_LIMIT or len(rows) > SHEET_ROWS:
+            raise ValueError(f"the sheet spans more than {CELL_LIMIT:,} cells or {SHEET_ROWS:,} rows: save it as CSV")
     return rows[:end]
 
 
 def read_json_lines(text: str, reading: Reading) -> Grid:
     """One object a line, or one array of objects. Nested keys are joined by dots."""
     is_array = re.match(r"\s*\[\s*\{", text)
-    records = []
+    records: list[Any] = []
     for number, line in enumerate([text] if is_array else text.split("\n")):
         try:
             value = json.loads(line) if line.strip() else {}
@@ -99,7 +103,7 @@ def read_json_lines(text: str, reading: Reading) -> Grid:
         records += value if is_array else [value]
     records = [_flatten(record) for record in records]
     names = list(dict.fromkeys(key for record in records for key in record))
-    require_memory(40 * len(names) * len(records), f"a table of {len(names):,} keys", "use the same keys")
+    require_table(len(records), len(names))
     return _grid([[record.get(name) for name in names if record] for record in records], 1, names, reading)
 
 
@@ -107,7 +111,7 @@ def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
     if not isinstance(record, dict):
         values = record if isinstance(record, list) else [record]
         return {f"column_{position}": value for position, value in enumerate(values)}
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
     return flat
@@ -116,13 +120,13 @@ def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
 def read_parquet(path: Path, reading: Reading) -> Grid:
     try:
         import pyarrow.parquet
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise ValueError("reading Parquet needs pyarrow: pip install pyarrow") from error
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             about = file.metadata
-            packed = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
-            require_memory(3 * max(packed, 8 * about.num_rows * about.num_columns), "the table", TOO_LARGE)
+            require_table(about.num_rows, about.num_columns)
+            require_unpacked(sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)), path)
             frame = file.read().to_pandas()
     except pyarrow.ArrowException as error:
         raise ValueError(f"it is not a whole Parquet file ({error}): write it again") from error

@@ -1,7 +1,7 @@
 """Circle segments (Ankerst, Keim and Kriegel 1996)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Patch, Wedge
-from torch import Tensor
 
 from torchml.plots import figure, plain
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MOST_FEATURES, MOST_ROWS, MOST_RINGS = 100, 20_000, 80
 PIXELS, HOLE = 1000, 0.12
@@ -21,7 +23,7 @@ CLASSES = ["#222222", "#57b36b", "#9467bd", "#e7a1cf", "#8c564b", "#17becf", "#b
 
 
 def circle_segments(
-    x: Tensor, labels: Any, scores: Tensor, selected: Tensor, names: Sequence[str] | None = None
+    x: Any, labels: Any, scores: "Tensor", selected: "Tensor", names: Sequence[str] | None = None
 ) -> Figure:
     """A slice for the class and one for each feature, clockwise from the best score.
 
@@ -32,7 +34,7 @@ def circle_segments(
     rows = np.argsort(numbers, kind="stable")[:: 1 + len(numbers) // MOST_ROWS]
     merit, kept = scores.cpu().numpy(), set(selected.tolist())
     features = np.argsort(-merit, kind="stable")[:MOST_FEATURES]
-    values = pd.DataFrame(x.detach().cpu().numpy()[np.ix_(rows, features)])
+    values = pd.DataFrame(np.asarray(x)[np.ix_(rows, features)])
     places = (values.rank() - 0.5) / values.count()
 
     # No ring holds two classes, and even the rarest class has one.
@@ -89,6 +91,10 @@ def _mark(axes: Axes, number: int, n_slices: int, text: str, length: float, bold
     axes.add_patch(Wedge((0, 0), 1.015 + reach, angle - half, angle + half, width=reach, color=colour, lw=0))
     right, up = 1.13 * np.cos(np.radians(angle)), 1.13 * np.sin(np.radians(angle))
     left = angle < -90
-    turned = {"rotation": angle + 180 * left, "rotation_mode": "anchor", "ha": "right" if left else "left"}
-    style = {"color": colour, "weight": "bold" if bold else "normal", "size": 9 if n_slices < 50 else 7}
+    turned: dict[str, Any] = {
+        "rotation": angle + 180 * left,
+        "rotation_mode": "anchor",
+        "ha": "right" if left else "left",
+    }
+    style: dict[str, Any] = {"color": colour, "weight": "bold" if bold else "normal", "size": 9 if n_slices < 50 else 7}
     axes.text(right, up, text, va="center", **turned, **style)

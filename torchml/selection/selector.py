@@ -80,14 +80,14 @@ class FeatureSelector(Learner):
         if data.labels is None or len(set(data.labels.tolist())) < 2:
             return {}
         rows = data.draw(SAMPLE)
-        drawn = {"x": data[rows], "labels": data.labels[rows.numpy()], "names": self.columns or None}
+        drawn = {"x": data[rows].cpu(), "labels": data.labels[rows.numpy()], "names": self.columns or None}
         marked = {"scores": self.scores, "selected": self.selected}
         return {"circle segments": Figure("selection.circle_segments", drawn | marked)}
 
 
 def _position(feature: int | str, data: Data) -> int:
     if feature in data.columns:
-        return list(data.columns).index(feature)
+        return list(data.columns).index(str(feature))
     if feature not in range(data.n_features):
         raise ValueError(f"there is no feature {feature!r}: give a name, or 0 to {data.n_features - 1}")
     return int(feature)
