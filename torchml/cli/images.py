@@ -34,12 +34,11 @@ def command(
         run.fit(model, paths)
         run.save_model(model)
         if is_first_process():
-            files = [path.relative_to(folder) for path in paths]
-            table = _assignments(model, model.known, files, run)
+            table = _assignments(model, model.known, [path.relative_to(folder) for path in paths], run)
             sizes = table["cluster"][table["cluster"] >= 0].value_counts().sort_index().tolist()
             run.metrics.update(features=features, shape=model.som.lattice.shape, clusters=len(sizes), sizes=sizes)
             say(f"{len(sizes)} clusters, of {', '.join(map(str, sizes))} pictures")
-            _score(table, files, run)
+            _score(table, model.names, run)
             run.save_csv("assignments.csv", table)
             _draw(model, table, paths, run)
     return run.metrics
@@ -65,11 +64,10 @@ def apply(
         raise ValueError("none of the files can be read as a picture, and this model takes pictures")
     table = _assignments(model, vectors, [path.relative_to(files[0]) for path in paths] if one_folder else paths, run)
     names = [*model.names, ""]  # position -1 is for an unreadable picture
-    for rank, (cosines, known) in enumerate(
-        zip(*(part.T for part in model.similar(vectors, similar or 5)), strict=True)
-    ):
-        table[f"similar_{rank + 1}"] = [names[position] for position in known.tolist()]
-        table[f"similarity_{rank + 1}"] = cosines.double().numpy().round(3)
+    cosines, known = model.similar(vectors, similar or 5)
+    for rank in range(known.shape[1]):
+        table[f"similar_{rank + 1}"] = [names[position] for position in known[:, rank].tolist()]
+        table[f"similarity_{rank + 1}"] = cosines[:, rank].double().numpy().round(3)
     run.save_csv("assignments.csv", table)
     for row in table[table["cluster"] >= 0].head(LISTED_PICTURES).itertuples():
         say(f"{row.file}: cluster {row.cluster}, most like {row.similar_1} ({row.similarity_1:.2f})")
@@ -92,8 +90,10 @@ def demo(folder: Path) -> str:
 def _assignments(model: "ImageClusterer", vectors: "Tensor", files: list[Path], run: Run) -> "DataFrame":
     import pandas as pd
 
+    from torchml.files.images import printable_path
+
     units, clusters = model.place(vectors)
-    names = pd.Series([file.as_posix() for file in files], dtype=object)  # a name need not be valid Unicode
+    names = pd.Series([printable_path(file) for file in files])
     table = pd.DataFrame({"file": names, "unit": units.numpy(), "cluster": clusters.numpy()})
     unreadable = names[table["cluster"] < 0].tolist()
     run.metrics.update(pictures=len(table), unreadable=unreadable)
@@ -102,19 +102,18 @@ def _assignments(model: "ImageClusterer", vectors: "Tensor", files: list[Path], 
     return table
 
 
-def _score(table: "DataFrame", files: list[Path], run: Run) -> None:
-    """A picture's class is the name of the folder that it lies in, so train/oak and test/oak are one class."""
+def _score(table: "DataFrame", names: list[str], run: Run) -> None:
+    """A picture's class is its topmost subfolder, as in torchvision's ImageFolder."""
     from torchml.vision.scores import agreement
 
-    classes = [file.parent.name for file in files]
-    scored = [row for row, cluster in enumerate(table["cluster"]) if cluster >= 0 and classes[row]]
-    known = [classes[row] for row in scored]
-    if len(set(known)) > 1:
-        scores = agreement(known, table["cluster"].to_numpy()[scored])
-        run.metrics.update(classes=len(set(known)), **scores)
-        table["class"] = table["file"].map(lambda file: Path(file).parent.name)
+    classes = [name.partition("/")[0] if "/" in name else "" for name in names]
+    scored = table.assign(known=classes).query("cluster >= 0 and known != ''")
+    if (n_classes := scored["known"].nunique()) > 1:
+        table["class"] = classes
+        scores = agreement(scored["known"], scored["cluster"])
+        run.metrics.update(classes=n_classes, **scores)
         rates = ", ".join(f"{name.upper()} {value:.3f}" for name, value in scores.items() if name != "accuracy")
-        say(f"Against the {len(set(known))} subfolders: matched accuracy {scores['accuracy']:.3f}, {rates}")
+        say(f"Against the {n_classes} subfolders: matched accuracy {scores['accuracy']:.3f}, {rates}")
 
 
 def _draw(model: "ImageClusterer", table: "DataFrame", paths: list[Path], run: Run) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from torchml.data import Data, block_values
-from torchml.files.images import list_images
+from torchml.files.images import list_images, printable_path
 from torchml.learner import Embedding, Learner, State, Steps, View, count, decode, empty, encode, frozen
 from torchml.som.som import SOM
 from torchml.vision.edges import EdgeFeatures
@@ -70,7 +70,7 @@ class ImageClusterer(Learner):
     def read(self, inputs: Any) -> Data:
         if isinstance(inputs, str | os.PathLike) and Path(inputs).is_dir():
             inputs = list_images(inputs)
-        shape = getattr(inputs, "shape", ())
+        shape: Any = getattr(inputs, "shape", ())
         one_array = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
         if one_array or isinstance(inputs, str | os.PathLike | Image):
             raise ValueError(f"give a folder or a list of pictures, not {shape or inputs!s:.80}")
@@ -188,4 +188,4 @@ def _names(pictures: list[Any]) -> list[str]:
         return [str(position) for position in range(len(pictures))]
     paths = [Path(picture).absolute() for picture in pictures]
     folder = os.path.commonpath({str(path.parent) for path in paths})  # type: ignore[arg-type]
-    return [path.relative_to(folder).as_posix() for path in paths]
+    return [printable_path(path.relative_to(folder)) for path in paths]

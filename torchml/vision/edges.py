@@ -29,6 +29,8 @@ class EdgeFeatures(nn.Module):
     def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor:
         """Colour images (batch, 3, H, W) in [0, 1], or a list of them in any sizes, to features."""
         squares = resize(images, SIDE * 3 // 2)
+        # Dark pictures, such as 12-bit ones in 16-bit files, are brightened until they reach mid-grey.
+        squares = squares / (2 * squares.amax((1, 2, 3), keepdim=True)).clamp(1e-3, 1)
         shapes = squares.new_tensor([(image.shape[-1], image.shape[-2]) for image in images])
         grey, mask, colour = find_subject(squares, shapes, SIDE)
         inside = step(blur(mask, 1.5), at=0.95, width=0.1)

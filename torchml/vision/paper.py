@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from torchml.data import block_values
 from torchml.learner import one_of
 from torchml.vision.cooccurrence import Cooccurrence, cooccurrence_features
 
@@ -56,7 +57,8 @@ class EdgeImage(nn.Module):
         self.threshold = threshold
 
     def forward(self, differences: Tensor) -> Tensor:
-        return (differences * differences).sum(-3) > self.threshold**2
+        s1, s2, s3, s4 = differences.unbind(-3)
+        return (s1 * s1).addcmul_(s2, s2).addcmul_(s3, s3).addcmul_(s4, s4) > self.threshold**2
 
 
 class PaperFeatures(nn.Module):
@@ -76,25 +78,35 @@ class PaperFeatures(nn.Module):
         self.enhance = EnhancementFilter(kernel)
         self.differences = Differences()
         self.edges = EdgeImage(threshold)
-        self.cooccurrence = Cooccurrence(n_levels)
-        self.limit = limit
+        self.cooccurrence = Cooccurrence(n_levels + 1)  # the last level is for padding
+        self.n_levels, self.limit = n_levels, limit
 
     def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor:
-        """Grey images (..., 1, H, W), or a list of them in any sizes, to features (..., 25)."""
-        counts = self.matrices(images) if isinstance(images, Tensor) else torch.stack([*map(self.matrices, images)])
-        return cooccurrence_features(counts.double()).flatten(-2).to(images[0].dtype)
+        """Grey images (batch, 1, H, W) in [0, 1], or a list of them in any sizes, to features (batch, 25)."""
+        largest = max(image.numel() for image in images)
+        size = max(block_values(images[0].device) // (2 * largest), 1)
+        counts = torch.cat([self.matrices(images[start : start + size]) for start in range(0, len(images), size)])
+        return cooccurrence_features(counts.double()).flatten(1).to(images[0].dtype)
 
-    def matrices(self, images: Tensor) -> Tensor:
-        """The co-occurrence counts (..., 5, n_levels, n_levels)."""
-        if images.ndim < 3 or images.shape[-3] != 1:
-            raise ValueError(f"the images must be grey, of shape (..., 1, H, W), not {tuple(images.shape)}")
-        differences = self.differences(self.enhance(images.detach().squeeze(-3)))
-        edges = self.edges(differences)
-        n_levels = self.cooccurrence.n_levels
+    @torch.no_grad()
+    def matrices(self, images: Tensor | Sequence[Tensor]) -> Tensor:
+        """The co-occurrence counts (batch, 5, n_levels, n_levels). The images are padded to one size."""
+        shapes = [image.shape for image in images]
+        for shape in (shape for shape in shapes if shape[:-2] != (1,)):
+            raise ValueError(f"each image must be grey, of shape (1, H, W), not {tuple(shape)}")
+        padded = images[0].new_zeros(len(images), *map(max, zip(*shapes, strict=True)))
+        for place, image in zip(padded, images, strict=True):
+            place[:, : image.shape[1], : image.shape[2]] = image
+        differences = self.differences(self.enhance(padded[:, 0]))
+
+        levels = differences.new_empty(len(images), 5, *differences.shape[2:], dtype=torch.int16)
+        levels[:, 4] = self.edges(differences)
         # Differences of 8-bit values often lie on a boundary. The nudge keeps rounding from choosing the side.
-        levels = differences.mul_(n_levels / (2 * self.limit)).add_(n_levels / 2 + 1e-4)
-        levels = levels.clamp_(0, n_levels - 1).short()
-        return self.cooccurrence(torch.cat([levels, edges.unsqueeze(-3).short()], dim=-3))
+        differences.mul_(self.n_levels / (2 * self.limit)).add_(self.n_levels / 2 + 1e-4)
+        levels[:, :4] = differences.clamp_(0, self.n_levels - 1)
+        for own, (_, height, width) in zip(levels, shapes, strict=True):
+            own[:, max(height - 3, 0) :] = own[:, :, max(width - 3, 0) :] = self.n_levels
+        return self.cooccurrence(levels)[..., :-1, :-1]
 
 
 # The paper gives no parameters. These put the bulk of each density where the features lie, from 0 to 5.
