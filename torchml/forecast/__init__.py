@@ -1,0 +1,1 @@
+"""Forecasting with recurrent maps of local linear models."""

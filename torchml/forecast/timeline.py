@@ -1,0 +1,86 @@
+"""Which of a table's columns tell the time, and the times that they tell."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from torchml.forecast.calendars import NO_DATE
+
+if TYPE_CHECKING:
+    from torchml.files.table import Table
+
+PARTS = ("year", "month", "day", "hour", "minute", "second")
+
+
+def time_columns(table: Table) -> list[str]:
+    """A date, a date and a time of day, a year and a month and so on, a count of steps, or none."""
+    by_key = {name.strip().lower(): name for name in table.names}
+    numbers = [name for name in table.names if _values(table, name) is not None]
+    if dates := [name for name in table.named("time") if name not in numbers]:
+        clocks = [name for name in dates if is_clock(table.times(name))] if len(dates) > 1 else []
+        days = [name for name in dates if name not in clocks]
+        hours = [by_key["hour"]] if by_key.get("hour") in numbers and not clocks else []
+        if hours and table.times(days[0]).is_unique:
+            hours = []
+        return days[:1] + (clocks + hours)[:1]
+    named = [by_key[part] for part in PARTS[: [*(part in by_key for part in PARTS), False].index(False)]]
+    if len(named) > 1:
+        return named
+    first = [values for name in table.names[:3] if (values := _values(table, name)) is not None]
+    if not table.has_header and len(first) == 3 and _within(first[0], 1000, 2200) and _within(first[1], 1, 12):
+        return table.names[: 3 if _within(first[2], 1, 31) and len(table.names) > 3 else 2]
+    counter = table.names[0] in numbers and table.kinds[table.names[0]] == "identifier"
+    counts = counter and len(set(np.diff(first[0]))) == 1
+    return table.named("time")[:1] or named or table.names[: int(counts)]
+
+
+def read_times(table: Table, names: list[str]) -> pd.Index:
+    """A time for each row, missing where a cell is blank. Without columns, the rows are counted from 1."""
+    if not names:
+        return pd.RangeIndex(1, len(table) + 1)
+    first = _values(table, names[0])
+    if (
+        first is None
+        or _within(first, 1000_01_01, 2200_12_31)
+        or (_within(first, 1000_01, 2200_12) and _within(first % 100, 1, 12))
+    ):
+        times = table.times(names[0])
+        if len(names) == 1:
+            return _day_after_day(times) if is_clock(times) else times
+        hours = _values(table, names[1])
+        return times + (table.times(names[1]) - NO_DATE if hours is None else pd.to_timedelta(hours, "h"))
+    if len(names) == 1:
+        return pd.Index(first)
+    parts = pd.DataFrame({"day": 1} | {part: _part(table, name) for part, name in zip(PARTS, names, strict=False)})
+    return pd.DatetimeIndex(pd.to_datetime(parts, errors="coerce"))
+
+
+def is_clock(times: pd.Index) -> bool:
+    """Whether these times came without dates."""
+    return isinstance(times, pd.DatetimeIndex) and times.min().normalize() == NO_DATE == times.max().normalize()
+
+
+def _day_after_day(clocks: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Bare times of day cannot be sorted: each time the clock goes back, a day has passed."""
+    return clocks + pd.to_timedelta((pd.Series(clocks).ffill().diff() < pd.Timedelta(0)).cumsum().to_numpy(), "D")
+
+
+def _part(table: Table, name: str) -> np.ndarray:
+    if (values := _values(table, name)) is not None:
+        return values
+    months = pd.Series(table.texts(name)).str[:3].str.title()
+    return pd.to_datetime(months, format="%b", errors="coerce").dt.month.to_numpy()
+
+
+def _values(table: Table, name: str) -> np.ndarray | None:
+    """The column as numbers, if it is numbers."""
+    values, stray = table.columns[name].numbers()
+    return None if stray.any() or np.isnan(values).all() else values
+
+
+def _within(values: np.ndarray, low: int, high: int) -> bool:
+    values = values[~np.isnan(values)]
+    return bool(((values % 1 == 0) & (values >= low) & (values <= high)).all())
