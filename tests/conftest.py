@@ -18,9 +18,7 @@ pytest.register_assert_rewrite("tests.harness")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--device", default="cpu", help="where the common learner tests put their data: cpu or cuda"
-    )
+    parser.addoption("--device", default="cpu", help="where the common learner tests put their data: cpu or cuda")
 
 
 @pytest.fixture(scope="session")

@@ -98,9 +98,7 @@ class LearnerContract:
     def test_a_saved_model_answers_alike_in_a_fresh_process(self, tmp_path):
         torchml.save(self.model, tmp_path / "model.safetensors")
         assert_same_state(torchml.load(tmp_path / "model.safetensors"), copy.deepcopy(self.model).cpu())
-        torch.save(
-            (self.method, self.x.cpu() if isinstance(self.x, torch.Tensor) else self.x), tmp_path / "call.pt"
-        )
+        torch.save((self.method, self.x.cpu() if isinstance(self.x, torch.Tensor) else self.x), tmp_path / "call.pt")
         run = subprocess.run([sys.executable, "-c", FRESH_PROCESS, tmp_path], capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
         assert not set(self.never_imports) & set(run.stdout.split())
@@ -200,9 +198,7 @@ class NumericContract(LearnerContract):
         x = self.rows()
         torch.testing.assert_close(torch.export.export(self.model, (x,)).module()(x), self.model(x))
         torch.compiler.reset()
-        torch.testing.assert_close(
-            torch.compile(self.model, fullgraph=True, backend="aot_eager")(x), self.model(x)
-        )
+        torch.testing.assert_close(torch.compile(self.model, fullgraph=True, backend="aot_eager")(x), self.model(x))
 
     def test_forward_has_no_stray_cpu_tensor(self):
         assert copy.deepcopy(self.model).to("meta")(self.rows().to("meta")).is_meta

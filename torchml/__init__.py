@@ -15,6 +15,7 @@ MODULES = {
     "Whitening": "ica.whitening",
     "NaturalGradientICA": "ica.natural_gradient",
     "FastICA": "ica.fastica",
+    "LinearICA": "ica.base",
     "LMICA": "ica.lmica",
     "RotationLayer": "ica.rotation",
     "SOM": "som.som",

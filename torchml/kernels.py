@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+TILE = 256  # the row length that `mix_rows` is fastest at
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 _ONEDNN_MIN_WORK = 2**21  # multiplications; a call costs about 10 microseconds more than `@`
 
@@ -39,6 +40,13 @@ def allocate(like: Tensor, *shape: int) -> Tensor:
     memory = torch.from_numpy(np.empty(n_bytes + 64, np.uint8))
     start = -memory.data_ptr() % 64
     return memory[start : start + n_bytes].view(like.dtype).view(shape)
+
+
+def mix_rows(rows: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
+    """Row i is sum_k weights[i, k] rows[sources[i, k]]. `embedding_bag` does that in one sweep, for short rows."""
+    if torch.is_grad_enabled() or torch.compiler.is_compiling() or rows.shape[1] != TILE:
+        return (rows[sources] * weights[..., None]).sum(1)
+    return torch.nn.functional.embedding_bag(sources, rows, per_sample_weights=weights, mode="sum")
 
 
 def tanh(y: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,16 @@ class Embedding(NamedTuple):
 View = Figure | Embedding | str
 
 
+class Watcher(Protocol):
+    """Adds a caller's own measures to TensorBoard, such as a score on left-out data."""
+
+    def numbers(self) -> dict[str, float]:
+        """Asked after every step."""
+
+    def views(self) -> dict[str, View]:
+        """Asked as often as there is time to draw."""
+
+
 class Learner(nn.Module):
     """A module that learns by reducing over the data and updating, with no optimiser.
 
@@ -61,7 +71,7 @@ class Learner(nn.Module):
         At a `yield`, the module and `state` hold all that a restart needs. A module that is fitted
         while `state` is empty is being warm-started.
         """
-        raise NotImplementedError
+        raise ValueError(f"a {type(self).__name__} cannot be fitted")
 
     def views(self, data: Data) -> dict[str, View]:
         """What TensorBoard shows of the fitted model. One process calls this: read `data`, never reduce it."""
@@ -124,7 +134,7 @@ class Learner(nn.Module):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _parameters(type(self))}
+        return {name: getattr(self, name) for name in _parameters(type(self).__init__)}
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r:.60}" for name, value in self.arguments.items())
@@ -143,8 +153,8 @@ class NotFittedError(ValueError, RuntimeError):
 
 
 @cache
-def _parameters(kind: type) -> tuple[str, ...]:
-    return tuple(inspect.signature(kind).parameters)
+def _parameters(constructor: Callable[..., None]) -> tuple[str, ...]:
+    return tuple(inspect.signature(constructor).parameters)[1:]
 
 
 def frozen() -> nn.Parameter:

@@ -16,6 +16,4 @@ def memory_limit() -> int:
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise a `ValueError` that names `what` and the `remedy` if `n_bytes` cannot be had."""
     if n_bytes > 2**26 and n_bytes > (limit := memory_limit()):
-        raise ValueError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory and there is {limit / 1e9:,.1f} GB: {remedy}"
-        )
+        raise ValueError(f"{what} needs {n_bytes / 1e9:,.1f} GB of memory and there is {limit / 1e9:,.1f} GB: {remedy}")

@@ -34,9 +34,7 @@ class Matching:
         confusion = np.zeros((len(classes), len(classes)), dtype=np.int64)
         confusion[:, rows] = counts[:, columns]
         matched = dict(zip(rows.tolist(), columns.tolist(), strict=True))
-        return cls(
-            confusion, np.bincount(truth), classes.tolist(), [matched.get(i) for i in range(len(classes))]
-        )
+        return cls(confusion, np.bincount(truth), classes.tolist(), [matched.get(i) for i in range(len(classes))])
 
     @property
     def accuracy(self) -> float:
@@ -57,6 +55,4 @@ class Matching:
 
     @property
     def false_positive_rate(self) -> np.ndarray:
-        return (self.confusion.sum(0) - self.confusion.diagonal()) / np.maximum(
-            self.sizes.sum() - self.sizes, 1
-        )
+        return (self.confusion.sum(0) - self.confusion.diagonal()) / np.maximum(self.sizes.sum() - self.sizes, 1)

@@ -72,7 +72,7 @@ def _matrix(part: Any) -> Any:
     elif hasattr(part, "iloc"):
         part = _numbers(part.to_frame() if part.ndim == 1 else part)
     elif isinstance(part, np.ma.MaskedArray):
-        part = part.astype(np.result_type(part, np.float32)).filled(np.nan)
+        part = np.ma.filled(part.astype(np.result_type(part, np.float32)), np.nan)
     elif hasattr(part, "toarray") or getattr(part, "layout", torch.strided) != torch.strided:
         raise ValueError("the data is sparse: make it dense first")
     part = part.detach() if isinstance(part, Tensor) else np.asanyarray(part)

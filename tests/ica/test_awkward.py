@@ -29,7 +29,16 @@ def make(request):
         X.double() * torch.tensor([1e-8, 1, 1e4, 1]),
         (X * 1000).short(),
     ],
-    ids=["constant-first", "constant-last", "repeated", "referenced", "referenced-cast", "scales", "scales-double", "int16"],
+    ids=[
+        "constant-first",
+        "constant-last",
+        "repeated",
+        "referenced",
+        "referenced-cast",
+        "scales",
+        "scales-double",
+        "int16",
+    ],
 )
 def test_rank_recovery_and_round_trip(make, x):
     model = torchml.fit(make(), x)

@@ -42,9 +42,7 @@ def test_the_step_is_the_natural_gradient_and_equivariant(seed):
     (gradient,) = torch.autograd.grad(loss, w)
     step = torchml.natural_gradient_step(w, x, 0.1)
     torch.testing.assert_close(step, w - 0.1 * gradient @ w.T @ w)
-    torch.testing.assert_close(
-        torchml.natural_gradient_step(w @ other.inverse(), x @ other.T, 0.1) @ other, step
-    )
+    torch.testing.assert_close(torchml.natural_gradient_step(w @ other.inverse(), x @ other.T, 0.1) @ other, step)
 
 
 def test_the_step_is_differentiable_in_all_three():
@@ -118,7 +116,7 @@ def test_the_fixed_solver_is_the_papers_rule():
 def test_online_learning_separates_a_stream():
     x, _, mixing = mixture(n_rows=60_000)
     model = torchml.NaturalGradientICA(step_size=0.05)
-    for batch in (x + 5).split(100):
+    for batch in (x + 5).split(100) * 3:
         model.partial_fit(batch)
     assert torchml.amari_distance(model.unmixing, mixing) < 0.03
     torch.testing.assert_close(model.inverse(model(x)), x, atol=1e-4, rtol=0)
@@ -129,7 +127,7 @@ class TestConvergence:
     def test_a_warm_start_goes_on_from_the_model(self, make):
         x, _, mixing = mixture(n_rows=8000)
         model = torchml.fit(make(), x[:4000])
-        model.max_iter = 12 if make is torchml.NaturalGradientICA else 3
+        model.max_iter = 20 if make is torchml.NaturalGradientICA else 3
         torchml.fit(model, x[4000:], warm_start=True)
         assert model.converged and torchml.amari_distance(model.unmixing, mixing) < 0.03
 

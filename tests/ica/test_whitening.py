@@ -37,9 +37,7 @@ def test_zca_is_the_inverse_root_of_the_covariance():
     torch.testing.assert_close(matrix.data, vectors / values.sqrt() @ vectors.T)
 
 
-@given(
-    st.integers(0, 999), st.integers(1, 5), st.integers(0, 3), st.booleans(), st.sampled_from(["pca", "zca"])
-)
+@given(st.integers(0, 999), st.integers(1, 5), st.integers(0, 3), st.booleans(), st.sampled_from(["pca", "zca"]))
 def test_rank_whiteness_and_round_trip_at_any_scale(seed, rank, extra, center, method):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(300, rank)) @ np.linalg.qr(rng.normal(size=(rank + extra, rank)))[0].T
@@ -54,9 +52,7 @@ def test_rank_whiteness_and_round_trip_at_any_scale(seed, rank, extra, center, m
 def test_weights_count_as_repeats():
     x, repeats = mixture(n_rows=60, dtype=torch.float64)[0], torch.arange(60) % 3
     weighted = torchml.fit(torchml.Whitening(), x, weights=repeats)
-    torch.testing.assert_close(
-        weighted(x), torchml.fit(torchml.Whitening(), x.repeat_interleave(repeats, 0))(x)
-    )
+    torch.testing.assert_close(weighted(x), torchml.fit(torchml.Whitening(), x.repeat_interleave(repeats, 0))(x))
 
 
 def test_a_covariance_that_cannot_fit_is_refused():

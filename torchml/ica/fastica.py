@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
-from torchml.ica.base import DenseICA, inverse_root
 from torchml.ica.contrasts import CONTRASTS
+from torchml.ica.dense import DenseICA, inverse_root
 from torchml.kernels import product
 from torchml.learner import State, Steps, one_of
 

@@ -22,12 +22,8 @@ class HighPass(nn.Module):
         self.rate = positive("rate", rate)
         self.cutoff = positive("the high-pass cutoff", cutoff, at_most=self.rate / 2)
         if self.cutoff < self.rate * 1e-6:
-            raise ValueError(
-                f"a high-pass at {cutoff:g} Hz is too low for {rate:g} samples a second: raise it"
-            )
-        self.context = math.ceil(
-            1.65 * self.rate / self.cutoff
-        )  # half of a Hamming window for that transition
+            raise ValueError(f"a high-pass at {cutoff:g} Hz is too low for {rate:g} samples a second: raise it")
+        self.context = math.ceil(1.65 * self.rate / self.cutoff)  # half of a Hamming window for that transition
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -38,9 +34,7 @@ class HighPass(nn.Module):
         x = (x - x[..., :1, :]).mT  # an offset would cost the transform its precision
         x = x if x.is_floating_point() else x.float()
         lags = torch.arange(-reach, reach + 1, dtype=x.dtype, device=x.device)
-        kernel = torch.sinc(2 * self.cutoff / self.rate * lags) * (
-            0.54 + 0.46 * torch.cos(math.pi * lags / reach)
-        )
+        kernel = torch.sinc(2 * self.cutoff / self.rate * lags) * (0.54 + 0.46 * torch.cos(math.pi * lags / reach))
         period = max(2 * n - 2, 1)
         times = torch.arange(-reach, n + reach, device=x.device) % period
         mirrored = x[..., torch.minimum(times, period - times)]

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 MEMORY = 7
-Memory = list[
-    list[Tensor]
-]  # pairs of a move and the change in gradient that it brought, with <move, change> = 1
+Memory = list[list[Tensor]]  # pairs of a move and the change in gradient that it brought, with <move, change> = 1
 
 
 def remember(memory: Memory, move: Tensor, change: Tensor) -> Memory:

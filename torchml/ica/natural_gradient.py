@@ -10,8 +10,8 @@ from torch import Tensor
 from torchml import kernels
 from torchml.data import Data
 from torchml.ica import lbfgs
-from torchml.ica.base import DenseICA, Stage
 from torchml.ica.contrasts import log_cosh_sum, sum_of_squares
+from torchml.ica.dense import DenseICA, Stage
 from torchml.ica.fastica import fixed_point_steps
 from torchml.kernels import product
 from torchml.learner import State, Steps, empty, one_of, positive
@@ -72,9 +72,7 @@ class Moments(NamedTuple):
 
     def gradient(self, signs: Tensor | None) -> Tensor:
         """The relative gradient E[g(y) y^T] - I."""
-        moment = (
-            self.tanh_y if signs is None else self.weights @ self.weights.T + signs[:, None] * self.tanh_y
-        )
+        moment = self.tanh_y if signs is None else self.weights @ self.weights.T + signs[:, None] * self.tanh_y
         return moment - torch.eye(len(moment), dtype=moment.dtype, device=moment.device)
 
 
@@ -145,6 +143,7 @@ class NaturalGradientICA(DenseICA):
             solver["hessian"] = _hessian(here.weights, signs, white)
         solver["age"] += 1
         loss, gradient = here.loss(signs), here.gradient(signs)
+        memory: lbfgs.Memory
         for memory in (solver["memory"], []):
             move = lbfgs.direction(gradient, memory, partial(_solve_blocks, solver["hessian"]))
             for _ in range(10):
@@ -176,9 +175,7 @@ class NaturalGradientICA(DenseICA):
         y = x @ self.unmixing.T
         evidence = (1 - y.tanh() ** 2).mean(0) * y.square().mean(0) - (y * y.tanh()).mean(0)
         evidence = self.sign_evidence.lerp(evidence, 0.05) if len(self.sign_evidence) else evidence
-        new = natural_gradient_step(
-            self.unmixing, x, self.step_size, evidence.sign() if self.extended else None
-        )
+        new = natural_gradient_step(self.unmixing, x, self.step_size, evidence.sign() if self.extended else None)
         if not new.isfinite().all():
             raise ValueError(f"the weights overflowed with step_size={self.step_size:g}: lower it")
         self.whitening.keep(mean=self.whitening.mean + self.center * min(self.step_size, 1) * x.mean(0))

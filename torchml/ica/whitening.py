@@ -15,6 +15,7 @@ class Whitening(Learner):
     Args:
         n_components: How many principal directions to keep. By default, the rank of the data.
         method: "pca" gives the components, largest first. "zca" turns them back to the input's axes.
+            "auto" is ZCA if every dimension is kept, and PCA if not.
         center: Without it the mean is taken as zero, and the second moments are whitened.
 
     After fitting, `matrix` is V, `axes` has the principal directions as rows, and `explained` their shares
@@ -26,7 +27,7 @@ class Whitening(Learner):
     def __init__(self, n_components: int | None = None, method: str = "pca", center: bool = True) -> None:
         super().__init__()
         self.n_components = count("n_components", n_components)
-        self.method = one_of("method", method, ("pca", "zca"))
+        self.method = one_of("method", method, ("pca", "zca", "auto"))
         self.center = center
         self.mean = empty()
         self.matrix = frozen()
@@ -84,7 +85,7 @@ class Whitening(Learner):
         signs = colouring.gather(0, colouring.abs().argmax(0, keepdim=True)).sign()
         colouring, matrix = colouring * signs, matrix * signs.T
         explained = colouring.square().sum(0) / variances.sum()
-        if self.method == "zca":
+        if self.method == "zca" or (self.method == "auto" and len(matrix) == n_features):
             axes, triangle = torch.linalg.qr(colouring)
             axes = axes * triangle.diagonal().sign()
             colouring, matrix = colouring @ axes.T, axes @ matrix

@@ -31,7 +31,7 @@ def hits(lattice: "Lattice", counts: Tensor) -> Figure:
     return _single(lattice, counts.float().where(counts > 0, torch.nan), "Rows in each unit", "YlGnBu")
 
 
-def planes(lattice: "Lattice", weights: Tensor, names: Sequence[str] | None = None) -> Figure:
+def planes(lattice: "Lattice", weights: Tensor, names: Sequence[Any] = ()) -> Figure:
     """One map for each feature, coloured by the units' values."""
     names = list(names or range(weights.shape[1]))[:MOST_PLANES]
     width, height = _size(lattice, 2.3)
@@ -91,12 +91,12 @@ def receptive_fields(lattice: "Lattice", x: Tensor, winners: Tensor, lags: int =
     low, high = fields[used].min(), fields[used].max()
     times = torch.linspace(-0.38, 0.38, fields.shape[1]).expand_as(fields)
     curves = torch.stack([times, 0.35 - 0.7 * (fields - low) / (high - low + 1e-300)], dim=2)
-    curves = (curves + lattice.positions[:, None])[used].numpy()
+    curves = (curves + lattice.positions[:, None])[used]
     width, height = _size(lattice, 8)
     made = figure(width, height + 0.5)
     axes = made.subplots()
     axes.add_collection(PolyCollection(_cells(lattice), facecolors="#f3f3f3", edgecolors="white"))
-    axes.add_collection(LineCollection(list(curves), colors="#1f4e79", linewidths=1))
+    axes.add_collection(LineCollection(curves.tolist(), colors="#1f4e79", linewidths=1))
     axes.plot(*curves[:, -1].T, ".", color="#b4532a", markersize=4)
     _frame(axes)
     axes.set_title(f"Receptive fields: the last {fields.shape[1]} steps")

@@ -1,6 +1,5 @@
 """Filling gaps from a map."""
 
-import torch
 from torch import Tensor
 
 SOFTNESS = 0.4  # twice the Gaussians' variance, as a share of the squared distance to the winner

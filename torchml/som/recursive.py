@@ -90,7 +90,7 @@ class RecursiveSOM(Learner):
             h = neighbourhood[winners].T
             mass = h.sum(1, keepdim=True)
             for vectors, target in ((self.weights, x[now]), (self.contexts, y)):
-                vectors += (h @ (target - target[0]) - mass * (vectors - target[0])) / (mass + (1 - RATE) / RATE)
+                vectors.add_((h @ (target - target[0]) - mass * (vectors - target[0])) / (mass + (1 - RATE) / RATE))
             y, total = _activity(errors), total + lowest.mean()
         return total.item() / UPDATES
 
@@ -102,7 +102,7 @@ class RecursiveSOM(Learner):
         return input_errors + self.beta * memory
 
     def forward(self, x: Tensor, activity: Tensor | None = None) -> Tensor:
-        """E for (..., steps, features), as (..., steps, units). To go on with a stream, pass exp(-E) of its last step."""
+        """E for (..., steps, features), as (..., steps, units). A stream goes on from exp(-E) of its last step."""
         self.check(x)
         y, errors = self.weights.new_zeros(len(self.weights)) if activity is None else activity, []
         for input_errors in self._input_errors(x.to(self.weights.dtype)).unbind(-2):

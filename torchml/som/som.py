@@ -217,10 +217,11 @@ class SOM(Maps):
         if codes.shape != (len(data),):
             raise ValueError(f"labels must have one value for each of the {len(data)} rows, not shape {codes.shape}")
         share = slice(data.share.start, data.share.stop)
-        units, codes = self.predict(data).to(self.weights.device), torch.from_numpy(codes[share])
+        units = self.predict(data).to(self.weights.device)
         weights = torch.ones(len(units)) if data.weights is None else data.weights[share]
         votes = self.weights.new_zeros(len(self.weights) + 1, len(classes), dtype=torch.float64)  # and unit -1
-        (votes,) = data.total(votes.index_put_((units, codes.to(units)), weights.to(votes), accumulate=True)[:-1])
+        votes.index_put_((units, units.new_tensor(codes[share])), weights.to(votes), accumulate=True)
+        (votes,) = data.total(votes[:-1])
         won, weights = votes.sum(1) > 0, self.weights.detach() / self.scale
         nearest = votes[won].argmax(1)[Search(weights[won], self.metric)(weights)[:, 0]]
         self.keep(class_names=encode(classes.tolist()), unit_classes=votes.argmax(1).where(won, nearest))
@@ -239,14 +240,11 @@ class SOM(Maps):
         return np.array(self.classes + [None] * bool((units < 0).any()))[codes.numpy()]
 
     def views(self, data: Data) -> dict[str, View]:
-        layout = {"lattice": self.lattice, "weights": self.weights / self.scale}
+        lattice, weights = self.lattice, self.weights / self.scale
         rows = self.prepare(data[:2000] if self.context else data[data.draw(2000)]) / self.scale
-        return {
-            "map": Figure("maps.overview", layout | {"u_matrix": self.u_matrix(), "rows": rows}),
-            "units": Embedding(
-                layout["weights"][:10_000], [f"{r},{c}" for r, c in self.lattice.cells[:10_000].tolist()]
-            ),
-        }
+        overview = {"lattice": lattice, "weights": weights, "u_matrix": self.u_matrix(), "rows": rows}
+        places = [f"{row},{column}" for row, column in lattice.cells[:10_000].tolist()]
+        return {"map": Figure("maps.overview", overview), "units": Embedding(weights[:10_000], places)}
 
     def _distance_to(self, x: Tensor, units: Tensor) -> Tensor:
         found = paired_distances(x, self.weights[units[:, 0]] / self.scale, self.metric)

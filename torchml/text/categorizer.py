@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from torchml.data import Data
-from torchml.ica.base import DenseICA
+from torchml.ica.base import ICA
 from torchml.learner import Embedding, Learner, State, Steps, View, count, decode, empty, encode, frozen, one_of
 from torchml.text import centroids, components, search
 from torchml.text.documents import Documents, Terms, distinct, texts_or_embeddings
@@ -184,7 +184,8 @@ class TextCategorizer(Learner):
         search.require_documents(len(x), size)
         yield {}
         if "start" in state:
-            weights, bias = yield from search.settle(Mixture(x), state["start"][rows])
+            start = state["start"][rows]
+            weights, bias = yield from search.settle(Mixture(x, start), start)
         else:
             if self.n_categories is None:
                 stability = components.stabilities(x, data.generator(1))
@@ -211,7 +212,7 @@ class TextCategorizer(Learner):
         self.keep(weights=weights, bias=bias, centroids=centres, usual_breadth=breadth.median())
         self.keep(threshold=threshold if self.min_similarity is None else self.min_similarity)
 
-    def separate(self, points: Tensor, seed: int) -> DenseICA:
+    def separate(self, points: Tensor, seed: int) -> ICA:
         """The ICA step, on documents' coordinates along the singular directions."""
         return components.separate(points, seed, self.method, self.recipe)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from torchml.data import Data
-from torchml.ica.base import DenseICA
+from torchml.ica.base import ICA
 from torchml.ica.fastica import FastICA
 from torchml.ica.natural_gradient import NaturalGradientICA
 from torchml.text.lsi import Matrix, singular_directions
@@ -31,7 +31,7 @@ SPLITS = 3
 HALF = 4000  # the most documents in a half
 
 
-def separate(points: Tensor, seed: int, method: str = "fastica", recipe: str = "refined") -> DenseICA:
+def separate(points: Tensor, seed: int, method: str = "fastica", recipe: str = "refined") -> ICA:
     """ICA, fitted on documents' coordinates along the singular directions."""
     ica = METHODS[method](**SETTINGS[recipe][method]).to(points.device, points.dtype)
     with warnings.catch_warnings():

@@ -9,36 +9,42 @@ from torch import Tensor
 from torchml.text.lsi import Matrix
 
 SMOOTHING = 0.5  # how much of the whole corpus's distribution is mixed into a category's own
-SHARPNESS = 2.0  # a document of unit length counts as this many times its weights
+SHARPNESS = 2.0  # a document of unit length counts as at least this many times its weights
+LEAST_LEAD = 6.0  # of the average document over its runner-up, or the largest category would swallow the rest
 SEPARATION = 0.5  # the worth of a document's lead over its runner-up, beside its likelihood
 TRIAL, ITERATIONS = 4, 20  # of EM: for each of the competing starts, and then for the better
 SETTLED = 1e-3
 
 
 class Mixture:
-    """Document x scores log pi_c + SHARPNESS sum_i x_i log(p_ci / p_i) for category c.
+    """Document x scores log pi_c + sharpness sum_i x_i log(p_ci / p_i) for category c.
 
     p_c is the category's distribution over terms, p the corpus's, and pi_c the category's share of the
     documents. All follow from `members`, the (documents, categories) probabilities.
     """
 
-    def __init__(self, x: Matrix) -> None:
+    def __init__(self, x: Matrix, members: Tensor) -> None:
         self.x, self.squares = x, x.square()
         self.masses = x.sum(1)[:, None]
         totals = x.sum(0)[:, None] + 1e-12
         self.corpus = totals / totals.sum()
+        lead = _lead(self._evidence(members))[1].mean().item()
+        self.sharpness = max(SHARPNESS, LEAST_LEAD / max(lead, 1e-3))
 
     def classifier(self, members: Tensor) -> tuple[Tensor, Tensor]:
         """The weights and bias that give the scores."""
         sums, totals = self._sums(members)
-        return SHARPNESS * (sums / totals / self.corpus).log(), (members.mean(0) + 1e-12).log()
+        return self.sharpness * (sums / totals / self.corpus).log(), (members.mean(0) + 1e-12).log()
 
     def scores(self, members: Tensor) -> Tensor:
-        """Each document's scores with its own terms left out, to first order: or it would stay where it began."""
+        return self._evidence(members).mul_(self.sharpness).add_((members.mean(0) + 1e-12).log())
+
+    def _evidence(self, members: Tensor) -> Tensor:
+        """Each document's sum with its own terms left out, to first order: or it would stay where it began."""
         sums, totals = self._sums(members)
         own = self.squares @ sums.reciprocal() - self.masses.square() / totals
         evidence = self.x @ sums.div_(totals).div_(self.corpus).log_()
-        return evidence.sub_(own.mul_(members)).mul_(SHARPNESS).add_((members.mean(0) + 1e-12).log())
+        return evidence.sub_(own.mul_(members))
 
     def _sums(self, members: Tensor) -> tuple[Tensor, Tensor]:
         totals = (self.masses.T @ members).clamp(min=1e-6)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from torchml.ica.base import DenseICA
+from torchml.ica.base import ICA
 from torchml.limits import require_memory
 from torchml.text.lsi import Matrix, singular_directions
 from torchml.text.mixture import Mixture
@@ -16,11 +16,9 @@ SURPLUS = 2  # components for each category: a large class takes several, and a 
 Search = Generator[dict[str, float], None, tuple[Tensor, Tensor]]  # steps, and then the weights and bias
 
 
-def find(
-    x: Matrix, size: int, recipe: str, separate: Callable[[Tensor], DenseICA], generator: torch.Generator
-) -> Search:
+def find(x: Matrix, size: int, recipe: str, separate: Callable[[Tensor], ICA], generator: torch.Generator) -> Search:
     """`size` categories. `separate` fits an ICA."""
-    width = size if recipe == "paper" else max(min(SURPLUS * size, len(x) // 2), size)
+    width = size if recipe == "paper" else max(min(SURPLUS * size + 8, len(x) // 2), size)
     require_memory(40 * sum(x.shape) * width, f"finding {size:,} categories", "ask for fewer")
     directions = singular_directions(x, width, generator)
     require_documents(directions.shape[1], size)
@@ -32,7 +30,8 @@ def find(
     units = normalize(points)
     sources = separate(units)(units)
     require_documents(sources.shape[1], size)
-    mixture, groups = Mixture(x), one_hot(sources.argmax(1), sources.shape[1]).to(x.dtype)
+    groups = one_hot(sources.argmax(1), sources.shape[1]).to(x.dtype)
+    mixture = Mixture(x, groups)
     return (yield from settle(mixture, mixture.reduce(groups, size)))
 
 

@@ -16,6 +16,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import nn
 
+from torchml.learner import Watcher
 from torchml.training import checkpoints, processes
 from torchml.training.module import Training
 from torchml.training.progress import Progress
@@ -37,6 +38,7 @@ def fit(
     warm_start: bool = False,
     resume: bool | str | os.PathLike[str] | None = None,
     checkpoint_seconds: float = 30.0,
+    watcher: Watcher | None = None,
     **trainer_options: Any,
 ) -> Model:
     """Train `model` on `data` and return it, on the data's device. If that fails, the model is left as it was.
@@ -55,6 +57,7 @@ def fit(
         warm_start: Go on from the fitted model instead of starting afresh.
         resume: A checkpoint, or its folder, to go on from. True means `log_dir`, if it has one.
         checkpoint_seconds: Time between checkpoints.
+        watcher: Further numbers and views for TensorBoard.
         trainer_options: For Lightning's `Trainer`, such as `max_time` or `callbacks`.
 
     >>> import torchml
@@ -64,7 +67,7 @@ def fit(
     checkpoint = Path(log_dir, checkpoints.NAME) if log_dir is not None else None
     resumed = _checkpoint_to_resume(resume, checkpoint)
     with _leaving_no_trace(), _restored_on_error(model), torch.inference_mode(False):
-        options = _options(checkpoint, checkpoint_seconds, trainer_options)
+        options = _options(checkpoint, checkpoint_seconds, watcher, trainer_options)
         trainer = Trainer(**processes.options(accelerator, devices) | options)
         training = Training(
             model,
@@ -88,7 +91,7 @@ def fit(
     return model
 
 
-def _options(checkpoint: Path | None, seconds: float, given: dict[str, Any]) -> dict[str, Any]:
+def _options(checkpoint: Path | None, seconds: float, watcher: Watcher | None, given: dict[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {
         "logger": False,
         "max_epochs": -1,
@@ -108,7 +111,7 @@ def _options(checkpoint: Path | None, seconds: float, given: dict[str, Any]) -> 
         if "logger" in given:
             raise ValueError("give log_dir or logger, not both")
         options["logger"] = TensorBoardLogger(checkpoint.parent, "", "", default_hp_metric=False, max_queue=1000)
-        callbacks.append(Views())
+        callbacks.append(Views(watcher))
     callbacks.append(checkpoints.Checkpoints(checkpoint, seconds))
     plugins = [checkpoints.WholeFiles(), *given.get("plugins", [])]
     return options | given | {"callbacks": callbacks, "plugins": plugins, "enable_progress_bar": False}

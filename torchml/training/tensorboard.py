@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from torchml.learner import Embedding, Figure, View
+from torchml.learner import Embedding, Figure, View, Watcher
 
 DRAWING_SHARE = 0.04  # of a run's time
 FREE_SECONDS = 1.0  # for drawing, so that a short run shows its course too
@@ -22,12 +22,18 @@ FREE_SECONDS = 1.0  # for drawing, so that a short run shows its course too
 class Views(Callback):
     """Shows the learners' views as often as the time for drawing allows, and at the end."""
 
+    def __init__(self, watcher: Watcher | None) -> None:
+        self.watcher = watcher
+
     def on_train_start(self, trainer: Trainer, training: Any) -> None:
         self.started, self.spent, self.next_step = time.monotonic(), 0.0, 0
         self.last_reports: dict[str, float] = {}
 
     def on_train_batch_end(self, trainer: Trainer, training: Any, *args: Any) -> None:
         self.last_reports |= training.report
+        if self.watcher and trainer.is_global_zero and not training.ended:
+            with torch.no_grad():
+                trainer.loggers[0].log_metrics(self.watcher.numbers(), trainer.global_step - 1)
         allowed = max(FREE_SECONDS, DRAWING_SHARE * (time.monotonic() - self.started))
         if self.spent < allowed and trainer.global_step >= self.next_step and not training.ended:
             self._show(trainer, training, (Figure,))
@@ -43,9 +49,9 @@ class Views(Callback):
         if trainer.is_global_zero:
             started = time.monotonic()
             with torch.no_grad():
-                views = training.pipeline.views(training.data)
+                views = training.pipeline.views(training.data) | (self.watcher.views() if self.watcher else {})
             for name, view in views.items():
-                if isinstance(view, kinds):
+                if type(view) in kinds:
                     _write(_writer(trainer), name, view, trainer.global_step)
             self.spent += time.monotonic() - started
 
