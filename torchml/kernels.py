@@ -2,6 +2,8 @@
 
 import math
 import platform
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,15 +45,48 @@ def allocate(like: Tensor, *shape: int) -> Tensor:
 
 
 def mix_rows(rows: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
-    """Row i is sum_k weights[i, k] rows[sources[i, k]]. `embedding_bag` does that in one sweep, for short rows."""
-    if torch.is_grad_enabled() or torch.compiler.is_compiling() or rows.shape[1] != TILE:
-        return (rows[sources] * weights[..., None]).sum(1)
-    return torch.nn.functional.embedding_bag(sources, rows, per_sample_weights=weights, mode="sum")
+    """Row i is weights[i, 0] rows[sources[i, 0]] + weights[i, 1] rows[sources[i, 1]], for (..., rows, values).
+
+    `embedding_bag` does that in one sweep, for short rows.
+    """
+    if torch.is_grad_enabled() or torch.compiler.is_compiling() or rows.shape[-1] != TILE:
+        return rows[..., sources[:, 0], :] * weights[:, :1] + rows[..., sources[:, 1], :] * weights[:, 1:]
+    flat, shape = rows.flatten(0, -2), (*rows.shape[:-2], len(sources), TILE)
+    if rows.ndim > 2:
+        starts = torch.arange(0, len(flat), rows.shape[-2], device=rows.device)
+        sources, weights = (starts[:, None, None] + sources).flatten(0, 1), weights.repeat(len(starts), 1)
+    mixed = torch.nn.functional.embedding_bag(sources, flat, per_sample_weights=weights, mode="sum")
+    return mixed.view(shape)
 
 
 def tanh(y: Tensor) -> Tensor:
-    """tanh y = 2 sigmoid(2y) - 1, which on the CPU is up to five times faster than `torch.tanh`."""
-    return (2 * y).sigmoid_().mul_(2).sub_(1) if y.is_cpu else y.tanh()
+    """On the CPU, 2 sigmoid(2y) - 1 is up to five times faster than `torch.tanh`.
+
+    Compiled, Lambert's continued fraction is faster still, and within 1e-4.
+    """
+    if not y.is_cpu:
+        return y.tanh()
+    if not torch.compiler.is_compiling():
+        return (2 * y).sigmoid_().mul_(2).sub_(1)
+    y = y.clamp(-4.97, 4.97)
+    q = y * y
+    return y * (135135 + q * (17325 + q * (378 + q))) / (135135 + q * (62370 + q * (3150 + q * 28)))
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` through `torch.compile`, which takes some 15 seconds, or as it is if there is no compiler."""
+    options = {"assert_indirect_indexing": False, "cpp.enable_floating_point_contract_flag": "fast"}
+    chosen = torch.compile(function, dynamic=False, options=options)
+
+    def run(*arguments: Any) -> Any:
+        nonlocal chosen
+        try:
+            return chosen(*arguments)
+        except torch._dynamo.exc.TorchDynamoException:
+            chosen = function
+            return function(*arguments)
+
+    return run
 
 
 def sum_of_logs(x: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ View = Figure | Embedding | str
 class Watcher(Protocol):
     """Adds a caller's own measures to TensorBoard, such as a score on left-out data."""
 
-    def numbers(self) -> dict[str, float]:
+    def numbers(self, step: int) -> dict[str, float]:
         """Asked after every step."""
 
     def views(self) -> dict[str, View]:

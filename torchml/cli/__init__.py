@@ -9,15 +9,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
-from torchml.cli import apply
+from torchml.cli import apply, demo
 from torchml.cli.options import with_groups
 from torchml.cli.terminal import complain, say
-
-COMMANDS = ["demo", "ica", "som", "scenes", "forecast", "text", "images", "select"]
 
 
 def build() -> typer.Typer:
@@ -26,7 +23,7 @@ def build() -> typer.Typer:
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    modules = {name: import_module(f"{__name__}.{name}") for name in COMMANDS if find_spec(f"{__name__}.{name}")}
+    modules = {name: import_module(f"{__name__}.{name}") for name in ["demo", *demo.JOBS]}
     for name, module in modules.items():
         app.command(name)(with_groups(module.command))
     appliers = {name: module.apply for name, module in modules.items() if hasattr(module, "apply")}

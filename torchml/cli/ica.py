@@ -53,7 +53,7 @@ def command(
             raise ValueError(f"--rate must be above 0, not {rate:g}")
         if highpass is not None and rate is None:
             raise ValueError("--highpass needs --rate, the number of samples a second")
-        ica = _learner(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
+        ica = learner(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
         model = ica if highpass is None else torchml.Pipeline(torchml.HighPass(highpass, rate), ica)
 
         run.fit(model, recording.values)
@@ -116,7 +116,7 @@ def demo(folder: Path) -> str:
     return f"ICA unmixed a tone, a sawtooth and spikes, each with a correlation of {worst:.3f} or more."
 
 
-def _learner(method: Method, **arguments: Any) -> Any:
+def learner(method: Method, **arguments: Any) -> Any:
     given = {name: value for name, value in arguments.items() if value is not None}
     if method == Method.lmica and given.keys() & {"tol", "max_iter"}:
         raise ValueError("--tol and --max-iter are not for lmica: give --layers")

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -64,7 +65,7 @@ class Run:
             _remove(created)
         say(f"Results are in {self.folder}")
         if self.log_dir.exists() and command != "apply":
-            say(f"See the training with: tensorboard --logdir {shlex.quote(str(self.log_dir))}")
+            say(f"See the training with: {tensorboard_command(self.log_dir)}")
 
     def fit(self, model: Any, data: Any, **options: Any) -> Any:
         """`torchml.fit` with this run's settings."""
@@ -102,8 +103,7 @@ class Run:
         """The first free one of runs/ica, runs/ica-2, ..., or the last one used, to resume or overwrite."""
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             raise ValueError("several processes must agree on a folder: give --out")
-        folders = (Path("runs", self.command + (f"-{n}" if n > 1 else "")) for n in count(1))
-        last = None
+        folders, last = numbered_folders(self.command), None
         while (folder := next(folders)).exists():
             last = folder
         return last if last and (self.resume or self.overwrite) else folder
@@ -142,6 +142,17 @@ class Run:
                 paths = {self.folder / name for name in earlier["results"]}
                 return {path for path in paths if path.resolve().is_relative_to(self.folder.resolve())}
         return set()
+
+
+def numbered_folders(command: str) -> Iterator[Path]:
+    return (Path("runs", command + (f"-{n}" if n > 1 else "")) for n in count(1))
+
+
+def tensorboard_command(folder: Path) -> str:
+    """With its path if it is not on PATH, as in an environment that was not activated."""
+    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
+    program = beside if beside and not shutil.which("tensorboard") else "tensorboard"
+    return shlex.join([program, "--logdir", str(folder)])
 
 
 def _remove(paths: Iterable[Path]) -> None:

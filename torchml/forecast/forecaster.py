@@ -82,8 +82,8 @@ class Forecaster(Learner):
         """The 1998 recipe: one small map, the winner alone, least squares, one step after another."""
         recipe = {"window": (3, 5, 7, 9, 13), "step": (1, 3, 5), "units": (5, 9, 13), "leak": (1, 0.8, 0.6, 0.4)}
         plain = {"ridge": 1e-9, "blend": False, "n_maps": 1, "autoregression": False, "strategy": "recursive"}
-        settings = recipe | plain | settings
-        return cls(horizon, **settings)
+        arguments: dict[str, Any] = {**recipe, **plain, **settings}
+        return cls(horizon, **arguments)
 
     @property
     def n_features(self) -> int:

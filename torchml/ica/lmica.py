@@ -11,16 +11,18 @@ from torchml.data import Data
 from torchml.ica import pairing
 from torchml.ica.angles import max_kurt, newton
 from torchml.ica.base import ICA, LinearICA, arrange
-from torchml.ica.contrasts import log_cosh
+from torchml.ica.contrasts import log_cosh_sum
 from torchml.ica.rotation import RotationLayer, Turn, rotate, rounds
 from torchml.ica.signals import Signals
 from torchml.ica.whitening import Whitening
+from torchml.kernels import tanh
 from torchml.learner import State, Steps, View, count, empty, one_of
 
 FEW_SIGNALS = 64  # up to here, going through all pairs is faster than choosing them
-MDS_SAMPLES = 1024
+MDS_SAMPLES = 768
 MOST_LAYERS = 1000  # when no number is given
 SETTLED = 1e-3  # radians
+WORTH_COMPILING = 2e10  # values times layers
 
 
 class LMICA(ICA):
@@ -35,6 +37,7 @@ class LMICA(ICA):
         pairs: "mds" chooses them by recursive MDS, "all" goes through all pairs in turn, "random" draws them.
             "auto" is "all" for few signals, and otherwise whichever of "mds" and "all" last gained more.
         direction: How MDS finds a section's principal direction: "power" iteration, or the paper's "past".
+        activity: What MDS compares: the "root" of each signal's magnitude, or the paper's "square".
     """
 
     def __init__(
@@ -44,6 +47,7 @@ class LMICA(ICA):
         contrast: str = "logcosh",
         pairs: str = "auto",
         direction: str = "power",
+        activity: str = "root",
     ) -> None:
         super().__init__()
         self.whitening = Whitening(n_components, "auto")
@@ -51,6 +55,7 @@ class LMICA(ICA):
         self.contrast = one_of("contrast", contrast, ("logcosh", "kurtosis", "paper"))
         self.pairs = one_of("pairs", pairs, ("auto", "mds", "all", "random"))
         self.direction = one_of("direction", direction, ("power", "past"))
+        self.activity = one_of("activity", activity, pairing.ACTIVITIES)
         self.layers: Any = nn.ModuleList()
         self.order = empty(torch.long)  # of the last layer's signals, as components
         self.signs = empty()
@@ -104,21 +109,25 @@ class LMICA(ICA):
             state.update(last=wanted + len(self.layers) * (wanted <= len(self.layers)), still=0, gains={})
         signals = Signals(data.map(self.whitening))
         n_signals, sweep = signals.n_signals, pairing.sweep_length(signals.n_signals)
+        if len(data.share) * n_signals * min(state["last"], 10 * sweep) > WORTH_COMPILING:
+            signals.compile()
         for layer in self.layers:
             for turn in layer.turns(n_signals):
                 signals.turn(turn)
-        measure_every = 1 + len(data) * n_signals // 2**24
+        measure_every = 5 + len(data) * n_signals // 2**23
         while (number := len(self.layers)) < state["last"] and (self.n_layers or state["still"] < sweep):
-            report = {"contrast": signals.mean(log_cosh).mean().item()} if number % measure_every == 0 else {}
             method, pairs = self._choose_pairs(signals, data.generator(number), state["gains"])
             parts = [self._turn(signals, pairs[start:stop]) for start, stop in rounds(pairs)]
             angles, gains = (torch.cat(part) for part in zip(*parts, strict=True))
             self.layers.append(RotationLayer(pairs, angles))
             state["gains"][method] = gains.sum().item() / n_signals
             state["still"] = state["still"] + 1 if (angles.abs() < SETTLED).all() else 0
-            yield report | {"gain": state["gains"][method]}
+            report = {"gain": state["gains"][method]}
+            if number % measure_every == 0 or number + 1 == state["last"]:
+                report["contrast"] = signals.mean(lambda y: log_cosh_sum(y.clone(), tanh(y))).mean().item()
+            yield report
         mixing = rotate(self.whitening.colouring, self.layers)
-        order, signs = arrange(mixing.double(), signals.mean(lambda y: y**3))
+        order, signs = arrange(mixing.double(), signals.mean(lambda y: y.pow(3).sum(-1)))
         self.keep(order=order, signs=signs, has_converged=state["still"] >= sweep)
         if self.n_layers is None and not self.converged and n_signals <= FEW_SIGNALS:
             warnings.warn("LMICA did not converge: ask for fewer components if some are Gaussian", stacklevel=1)
@@ -136,7 +145,8 @@ class LMICA(ICA):
         if method == "random":
             return method, pairing.neighbours(torch.randperm(n_signals, generator=generator)).to(signals.data.device)
         direction = pairing.past if self.direction == "past" else pairing.power_iteration
-        order = pairing.recursive_mds(signals.sample(MDS_SAMPLES, generator), direction, generator)
+        activity = pairing.ACTIVITIES[self.activity](signals.sample(MDS_SAMPLES, generator))
+        order = pairing.recursive_mds(activity, direction, generator)
         (order,) = signals.data.total(order * (signals.data.share.start == 0))  # all follow the first process
         return method, pairing.neighbours(order)
 
@@ -150,7 +160,7 @@ class LMICA(ICA):
         angles, gains = (newton if self.contrast == "logcosh" else max_kurt)(signals, pairs)
         angles = apply(angles)
         for _ in range(20 if self.contrast == "paper" else 0):
-            step = apply(newton(signals, pairs, exact=True)[0])
+            step = apply(newton(signals, pairs)[0])
             angles = angles + step
             if (step.abs() < SETTLED).all():
                 break

@@ -6,39 +6,40 @@ from functools import cache
 import torch
 from torch import Tensor
 
-POWER_ITERATIONS = 3
+# The paper's squares are ruled by the few largest samples. Roots find pairs that gain twice as much.
+ACTIVITIES = {"root": lambda x: x.abs().sqrt_(), "square": torch.square}
 Direction = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
-def recursive_mds(signals: Tensor, direction: Direction, generator: torch.Generator) -> Tensor:
-    """An order of (signals, samples) in which those that are active together stand side by side.
+def recursive_mds(activity: Tensor, direction: Direction, generator: torch.Generator) -> Tensor:
+    """An order in which signals that are active together stand side by side, from their (signals, samples) activity a.
 
-    Each section is sorted along the first principal direction of z_i = x_i^2 - mean_j x_j^2, the mean being over
+    Each section is sorted along the first principal direction of z_i = a_i - mean_j a_j, the mean being over
     the section, and then halved. All the sections of a level are worked on at once.
     """
-    squares, order = signals.square(), torch.arange(len(signals), device=signals.device)
-    for places, real in _levels(len(signals)):
-        members, real = order[places.to(order.device)], real.to(squares)
-        start = torch.randn(places.shape, generator=generator).to(squares)
-        sections = squares.index_select(0, members.flatten()).view(*members.shape, -1)
+    order = torch.arange(len(activity), device=activity.device)
+    for places, real in _levels(len(activity)):
+        members, real = order[places.to(order.device)], real.to(activity)
+        start = torch.randn(places.shape, generator=generator).to(activity)
+        sections = activity.index_select(0, members.flatten()).view(*members.shape, -1)
         coordinates = direction(sections, real, start).masked_fill(real == 0, torch.inf)
         order = members.gather(1, coordinates.argsort(1))[real > 0]
     return order
 
 
-def power_iteration(squares: Tensor, real: Tensor, y: Tensor, iterations: int | None = None) -> Tensor:
-    """y <- z z^T y for each of (sections, signals, samples). Centring y does what centring the squares would."""
+def power_iteration(activity: Tensor, real: Tensor, y: Tensor, iterations: int = 3) -> Tensor:
+    """y <- z z^T y for each of (sections, signals, samples). Centring y does what centring the activity would."""
     y = _centred(y, real)
-    for _ in range(iterations or POWER_ITERATIONS):
-        y = _centred((y[:, None] @ squares @ squares.mT)[:, 0], real)
+    for _ in range(iterations):
+        y = _centred((y[:, None] @ activity @ activity.mT)[:, 0], real)
         y = torch.nn.functional.normalize(y, dim=1)
     return y
 
 
-def past(squares: Tensor, real: Tensor, y: Tensor) -> Tensor:
+def past(activity: Tensor, real: Tensor, y: Tensor) -> Tensor:
     """The same direction by PAST (Yang 1995), one sample at a time. beta sums the squares of alpha."""
     y, beta = torch.nn.functional.normalize(_centred(y, real), dim=1), 1.0
-    for z in _centred(squares.permute(2, 0, 1), real):
+    for z in _centred(activity.permute(2, 0, 1), real):
         alpha = (y * z).sum(1, keepdim=True)
         beta = beta + alpha**2
         y = y + alpha / beta * (z - alpha * y)

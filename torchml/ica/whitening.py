@@ -109,27 +109,21 @@ def _correlation_spectrum(data: Data, center: bool) -> tuple[Tensor, Tensor, Ten
         _, roots, vectors = torch.linalg.svd(rows * _reciprocal(scale), full_matrices=False)
         return shift + offset, scale, roots.square(), vectors.T
 
-    def moments(x: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def moments(x: Tensor, weights: Tensor | None = None) -> list[Tensor]:
+        """The sum, and the upper triangle of the products in strips."""
         x = x.to(torch.float64, copy=True).sub_(shift)
         weighted = x if weights is None else x * weights[:, None]
-        return weighted.sum(0), _symmetric_product(weighted, x)
+        return [weighted.sum(0), *(weighted[:, at : at + strip].T @ x[:, at:] for at in range(0, n_features, strip))]
 
-    first_moment, second_moment = data.reduce(moments)
+    strip = max(n_features // 16, 64)
+    first_moment, *strips = data.reduce(moments)
+    upper = torch.cat([torch.nn.functional.pad(part, (n_features - part.shape[1], 0)) for part in strips])
+    second_moment = upper.triu() + upper.triu(1).T
     offset = first_moment / n_rows * center
     covariance = second_moment / n_rows - offset.outer(offset)
     scale = covariance.diagonal().clamp(min=0).sqrt()
     values, vectors = torch.linalg.eigh(covariance * _reciprocal(scale) * _reciprocal(scale)[:, None])
     return shift + offset, scale, values, vectors
-
-
-def _symmetric_product(a: Tensor, b: Tensor) -> Tensor:
-    """`a.T @ b`, which is known to be symmetric: when it is large, one triangle is computed and mirrored."""
-    half = a.shape[1] // 2
-    if half < 64:
-        return a.T @ b
-    corner = a[:, :half].T @ b[:, half:]
-    top = torch.cat([_symmetric_product(a[:, :half], b[:, :half]), corner], dim=1)
-    return torch.cat([top, torch.cat([corner.T, _symmetric_product(a[:, half:], b[:, half:])], dim=1)])
 
 
 def _noise_floor(data: Data, mean: Tensor, scale: Tensor, values: Tensor, vectors: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Views(Callback):
         self.last_reports |= training.report
         if self.watcher and trainer.is_global_zero and not training.ended:
             with torch.no_grad():
-                trainer.loggers[0].log_metrics(self.watcher.numbers(), trainer.global_step - 1)
+                trainer.loggers[0].log_metrics(self.watcher.numbers(trainer.global_step), trainer.global_step - 1)
         allowed = max(FREE_SECONDS, DRAWING_SHARE * (time.monotonic() - self.started))
         if self.spent < allowed and trainer.global_step >= self.next_step and not training.ended:
             self._show(trainer, training, (Figure,))

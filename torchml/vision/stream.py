@@ -16,7 +16,7 @@ CPU_BATCH, CUDA_BATCH = 16, 128
 Batch = list[Tensor | None]  # None stands for a picture that cannot be read
 
 
-def batches(pictures: Sequence[Picture], grey: bool, longest: int, cuda: bool = False) -> Iterator[Batch]:
+def batches(pictures: Sequence[Picture], grey: bool, longest: int | None, cuda: bool = False) -> Iterator[Batch]:
     """Decode the pictures in threads. One that cannot be read is named in a warning."""
 
     def attempt(picture: Picture) -> Tensor | ValueError:
