@@ -136,7 +136,7 @@ class Data:
             return torch.cat([take(in_context(rows), inside - rows.start) for rows, inside in wanted])
 
         if not context:
-            return replace(self, fetch=lambda index: function(self[index]), columns=(), held_on=None)
+            return replace(self, fetch=partial(_apply, function, self), columns=(), held_on=None)
         batch_size = max(next(self.slices(range(len(self)))).stop, 4 * context)  # so that little is read twice
         return replace(self, fetch=in_context, columns=(), held_on=None, batch_size=batch_size)
 
@@ -249,6 +249,10 @@ def _reuse_memory() -> None:
     Otherwise a pass can spend half of its time on the page faults of its temporaries.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
+def _apply(function: Callable[[Any], Tensor], data: Data, index: Index) -> Tensor:
+    return function(data[index])
 
 
 def _pick(items: Sequence[Any], index: Index) -> list[Any]:

@@ -118,6 +118,10 @@ class Learner(nn.Module):
         if x is not None and (x.ndim == 0 or x.shape[-1] != self.n_features):
             raise ValueError(f"the model was fitted on {self.n_features} features, but the data has shape {x.shape}")
 
+    def consistent(self) -> bool:
+        """Whether the sizes that a model file claims are those of the tensors that it holds."""
+        return True
+
     def reset(self) -> None:
         """Forget all that was learned."""
         if any(tensor.numel() for tensor in self.state_dict().values()):

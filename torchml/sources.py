@@ -38,6 +38,10 @@ class Source:
         contiguous = first.is_contiguous() if isinstance(first, Tensor) else first.flags.carray
         self.ready = contiguous and not self.on_disk and str(first.dtype).endswith(("float32", "float64"))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned process maps a file anew, and is not sent its contents."""
+        return vars(self) | {"parts": [_Mapped(part) if _has_file(part) else part for part in self.parts]}
+
     def __getitem__(self, index: Index) -> Tensor:
         if len(self.parts) == 1:
             return self._rows(self.parts[0], index)
@@ -59,6 +63,28 @@ class Source:
         dtype = np.float64 if self.dtype == torch.float64 else np.float32
         shareable = rows.flags.carray and min(rows.strides) >= 0
         return torch.from_numpy(np.array(rows, dtype, order="C", copy=None if shareable else True))
+
+
+class _Mapped:
+    """Unpickles as the same view of the same file."""
+
+    def __init__(self, part: np.memmap) -> None:
+        whole: Any = part
+        while isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        offset = whole.offset + part.ctypes.data - whole.ctypes.data
+        self.view = part.filename, part.shape, part.dtype, offset, part.strides
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _map, self.view
+
+
+def _map(path: str, shape: tuple[int, ...], dtype: np.dtype, offset: int, strides: tuple[int, ...]) -> np.ndarray:
+    return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)
+
+
+def _has_file(part: Any) -> bool:
+    return isinstance(part, np.memmap) and part.filename is not None and part.mode != "c"
 
 
 def take(rows: Tensor, index: Index) -> Tensor:

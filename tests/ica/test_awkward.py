@@ -12,7 +12,7 @@ FIVE = torch.cat([X, X.sum(1, keepdim=True) / 3], dim=1) + 20
 REFERENCED = FIVE - FIVE.mean(1, keepdim=True)
 
 
-@pytest.fixture(params=["NaturalGradientICA", "FastICA"])
+@pytest.fixture(params=["NaturalGradientICA", "FastICA", "LMICA"])
 def make(request):
     return getattr(torchml, request.param)
 

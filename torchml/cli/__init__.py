@@ -5,6 +5,7 @@ the models that the command saved; and `demo`, its part of `torchml demo`.
 """
 
 import errno
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -36,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         with warnings.catch_warnings():
+            for advice_for_programmers in (DeprecationWarning, FutureWarning):
+                warnings.simplefilter("ignore", advice_for_programmers)
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", sys.stderr)
             return typer.main.get_command(build()).main(arguments, "torchml", standalone_mode=False) or 0
     except ValueError as error:
@@ -44,10 +47,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         remedy = ": free some space or give another --out" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         where = f"{error.filename}: " if error.filename else ""
         complain("error", f"{where}{error.strerror or error}{remedy}")
-    except MemoryError:
-        complain("error", "out of memory: use fewer rows or columns, or a .npy file, which is streamed")
     except typer.Abort:
         return 130
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory|bad_alloc", str(error)):
+            raise  # torch has no exception of its own for the CPU's memory
+        complain("error", "out of memory: use fewer rows or columns, or a .npy file, which is streamed")
     except Exception as error:
         # Usage errors have no public base class that every version of typer shares.
         if not hasattr(error, "format_message"):

@@ -104,7 +104,7 @@ def demo(folder: Path) -> str:
     import pandas as pd
 
     times, random = pd.date_range("2025-01-06", periods=24 * 7 * 8, freq="h"), np.random.default_rng(0)
-    daytime = np.exp(-(((times.hour - 13) / 4.5) ** 2)) * np.where(times.dayofweek < 5, 40, 15)
+    daytime = np.exp(-(((times.hour - 13) / 4.5) ** 2)) * np.where(times.day_of_week < 5, 40, 15)
     weather = np.convolve(random.normal(size=len(times)), 0.97 ** np.arange(200))[: len(times)]
     demand = pd.DataFrame({"time": times, "demand": (60 + daytime + weather).round(1)})
     demand.drop([300, 301, 900]).to_csv(folder / "demand.csv", index=False)

@@ -40,7 +40,9 @@ def load(path: str | PathLike[str]) -> Any:
         model = _build(json.loads(metadata["model"]))
         tensors = safetensors.torch.load(Path(path).read_bytes())
         model.load_state_dict(tensors, assign=True)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        if not all(part.consistent() for part in model.modules() if isinstance(part, Learner)):
+            raise ValueError("its sizes do not agree")
+    except (LookupError, AttributeError, TypeError, ValueError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:300]
         raise ValueError(f"{path} is damaged or not a torchml model: {cause}") from error
     return model

@@ -89,14 +89,14 @@ def _fixed(stamps: pd.DatetimeIndex, gaps: pd.Series) -> Calendar:
     grid = pd.date_range(start, periods=slots[-1] + 1, freq=step)
     absent = np.ones(len(grid), bool)
     absent[slots] = False
-    by_day, by_clock = (pd.Series(absent).groupby(key) for key in (grid.dayofweek, grid - grid.normalize()))
+    by_day, by_clock = (pd.Series(absent).groupby(key) for key in (grid.day_of_week, grid - grid.normalize()))
     closed_days = by_day.all().loc[lambda closed: closed].index
     if grid[-1] - grid[0] < 21 * DAY and set(closed_days) != {5, 6}:  # too short to tell from a gap
         closed_days = closed_days[:0]
     closed_clocks = (by_clock.all() & (by_clock.size() > 2)).loc[lambda closed: closed].index
 
     def is_open(times: pd.DatetimeIndex) -> np.ndarray:
-        return ~times.dayofweek.isin(closed_days) & ~(times - times.normalize()).isin(closed_clocks)
+        return ~times.day_of_week.isin(closed_days) & ~(times - times.normalize()).isin(closed_clocks)
 
     def first(n: int) -> pd.Index:
         times = pd.date_range(start, periods=n, freq=step)

@@ -32,6 +32,9 @@ def _dips(series: Tensor, longest: int, least_depth: float) -> list[int]:
     start = int((depth >= 0.6 * depth.max()).nonzero()[0])
     near = spread[start : start * 4 // 3 + 2]
     short = start + int((near <= near.min() + 1e-9 * spread.max()).nonzero()[0])
+    # A wandering level pulls the first dip early. The later ones are as far off, and so tell the length better.
+    around = range(short - short // 20, min(short + short // 20, longest) + 1)
+    short = min(around, key=lambda lag: float(spread[lag::lag][: longest // around[-1]].sum()))
     multiples = spread[short::short][: MOST_IN_LONG_CYCLE + 1] + 1e-9 * spread.max()
     sides = torch.minimum(multiples[:-1], torch.cat([multiples[2:], multiples[-2:-1]]))
     gain = 1 - multiples[1:] / sides

@@ -89,6 +89,9 @@ class Forecaster(Learner):
     def n_features(self) -> int:
         return self.shares.shape[-1]
 
+    def consistent(self) -> bool:
+        return self.intervals.quantiles.shape[1:] == (self.horizon, self.n_features)
+
     def steps(self, data: Data, state: State) -> Steps:
         """Every process does the whole search, and a restart does it again: it keeps no state."""
         if max(data.lengths) < (needed := length_needed(self.horizon)):
@@ -187,8 +190,7 @@ class Forecaster(Learner):
             raise ValueError(f"the model reads the last {self.span} steps, and the history has {n_steps}: give more")
 
     def _scaled_forecast(self, recent: Tensor, maps: bool = True) -> Tensor:
-        horizon = self.intervals.quantiles.shape[1]
-        return (torch.stack([part(recent, horizon, maps) for part in self.parts], -2) * self.shares).sum(-2)
+        return (torch.stack([part(recent, self.horizon, maps) for part in self.parts], -2) * self.shares).sum(-2)
 
     def _histories(self, history: Any) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         """The latest steps of each sequence, and what gives a result the shape and device of `history`."""

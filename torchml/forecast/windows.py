@@ -121,7 +121,7 @@ def ridge(x: Tensor, y: Tensor, weights: Tensor, counts: Sequence[int], penaltie
     return torch.stack(solutions)
 
 
-def choose_shares(errors: Tensor, rounds: int, first: Sequence[int] = ()) -> Tensor:
+def choose_shares(errors: Tensor, rounds: int) -> Tensor:
     """Weights of the candidates (candidates, errors) whose mean errs least (Caruana et al. 2004).
 
     Each round adds the candidate that helps most, perhaps one that is already in. Equal parts overfit
@@ -129,7 +129,6 @@ def choose_shares(errors: Tensor, rounds: int, first: Sequence[int] = ()) -> Ten
     """
     products = errors @ errors.T
     picks = torch.zeros_like(products[0])
-    picks[list(first)] = 1
-    for _ in range(rounds - len(first)):
+    for _ in range(rounds):
         picks[(2 * products @ picks + products.diagonal()).argmin()] += 1
     return picks / picks.sum()

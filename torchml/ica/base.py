@@ -74,6 +74,9 @@ class LinearICA(ICA):
     def n_features(self) -> int:
         return self.unmixing.shape[-1]
 
+    def consistent(self) -> bool:
+        return self.unmixing.shape == self.whitening.matrix.shape
+
 
 def arrange(mixing: Tensor, skew: Tensor) -> tuple[Tensor, Tensor]:
     """The order of the components by variance explained and, in that order, the signs for a positive skew."""

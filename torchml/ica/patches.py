@@ -1,6 +1,7 @@
 """Square patches of pictures, as rows for ICA."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -25,8 +26,8 @@ def sample_patches(pictures: Sequence[Tensor], side: int, n_patches: int, seed: 
     place, width = drawn - (places.cumsum(0) - places)[which], widths[which]
     corners = (areas.cumsum(0) - areas)[which] + place // (width - side + 1) * width + place % (width - side + 1)
     lines = torch.cat([picture.flatten() for picture in pictures]).float().unfold(0, side, 1)
+    return Data(partial(_cut, lines, corners, width), (n_patches,), range(n_patches))
 
-    def fetch(index: Index) -> Tensor:
-        return lines[corners[index, None] + width[index, None] * torch.arange(side)].flatten(1)
 
-    return Data(fetch, (n_patches,), range(n_patches))
+def _cut(lines: Tensor, corners: Tensor, widths: Tensor, index: Index) -> Tensor:
+    return lines[corners[index, None] + widths[index, None] * torch.arange(lines.shape[1])].flatten(1)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchml.data import Data, block_values
 from torchml.ica.rotation import Turn
-from torchml.kernels import TILE, compiled, mix_rows
+from torchml.kernels import TILE, allocate, compiled, mix_rows
 from torchml.limits import require_memory
 
 Statistic = Callable[[Tensor, Tensor], tuple[Tensor, ...]]  # of pairs (x, y), summed along the last dimension
@@ -28,12 +28,14 @@ class Signals:
         n_tiles, threads = max(-(-len(share) // TILE), 1), torch.get_num_threads()
         # Each thread gets whole tiles, because a row that another core has written is slow to read.
         self.tiles_per_block = threads * max(2 * block_values(white.device) // (threads * self.n_signals * TILE), 1)
-        self.blocks = []
-        for tiles in torch.arange(n_tiles).split(self.tiles_per_block):
+        # One allocation that is written in place: replacing blocks would fragment the heap to many times their size.
+        self.tiles = allocate(white[:1], n_tiles, self.n_signals, TILE)
+        self.blocks = self.tiles.split(self.tiles_per_block)
+        for block, tiles in zip(self.blocks, torch.arange(n_tiles).split(self.tiles_per_block), strict=True):
             rows = (share.start + torch.arange(TILE)[:, None] * n_tiles + tiles).flatten()
             values = white[rows[rows < share.stop]]
             padded = torch.nn.functional.pad(values, (0, 0, 0, len(rows) - len(values)))
-            self.blocks.append(padded.view(TILE, len(tiles), -1).permute(1, 2, 0).contiguous())
+            block.copy_(padded.view(TILE, len(tiles), -1).permute(1, 2, 0))
         self.all = torch.arange(self.n_signals, device=white.device)
         self.place = self.all  # of each signal in the tiles
         self.pending: Turn | None = None
@@ -55,9 +57,10 @@ class Signals:
         order = torch.cat([members, rest])
         sources, weights = self._mixture(order)
         sums = 0.0
-        for number, block in enumerate(self.blocks):
+        for block in self.blocks:
             step = self.step if len(block) == self.tiles_per_block else _turn_and_measure  # one shape to compile
-            self.blocks[number], moments = step(block, sources, weights, len(pairs), statistic)
+            turned, moments = step(block, sources, weights, len(pairs), statistic)
+            block.copy_(turned)
             sums += moments.double()
         self.place, self.pending = order.argsort(), None
         return self.data.total(torch.as_tensor(sums))[0] / len(self.data)
@@ -70,19 +73,18 @@ class Signals:
 
     def sample(self, size: int, generator: torch.Generator) -> Tensor:
         """About `size` samples, as (signals, samples)."""
-        n_tiles = sum(map(len, self.blocks))
-        chosen = torch.randperm(n_tiles, generator=generator)[: max(size // TILE, 1)].tolist()
-        places, mixture = (divmod(tile, self.tiles_per_block) for tile in chosen), self._mixture(self.all)
-        return torch.cat([mix_rows(self.blocks[block][tile], *mixture) for block, tile in places], dim=1)
+        chosen = torch.randperm(len(self.tiles), generator=generator)[: max(size // TILE, 1)].tolist()
+        mixture = self._mixture(self.all)
+        return torch.cat([mix_rows(self.tiles[tile], *mixture) for tile in chosen], dim=1)
 
     def _catch_up(self) -> None:
         mixture = self._mixture(self.all)
-        for number, block in enumerate(self.blocks):
-            self.blocks[number] = mix_rows(block, *mixture)
+        for block in self.blocks:
+            block.copy_(mix_rows(block, *mixture))
         self.place, self.pending = self.all, None
 
     def _mixture(self, order: Tensor) -> Turn:
-        turn = self.pending or Turn.of(order.new_empty(0, 2), self.blocks[0].new_empty(0), self.n_signals)
+        turn = self.pending or Turn.of(order.new_empty(0, 2), self.tiles.new_empty(0), self.n_signals)
         return Turn(self.place[turn.sources[order]], turn.weights[order])
 
 

@@ -47,6 +47,9 @@ class Whitening(Learner):
     def axes(self) -> Tensor:
         return torch.linalg.svd(self.colouring, full_matrices=False).U.T[: self.rank]
 
+    def consistent(self) -> bool:
+        return self.matrix.shape == self.colouring.shape[::-1] == (len(self.matrix), self.n_features)
+
     def forward(self, x: Tensor) -> Tensor:
         self.check(x)
         return product((x - self.mean).to(self.matrix.dtype), self.matrix)

@@ -28,7 +28,7 @@ def filters(images: Tensor, title: str = "Filters", crop: int | None = None) -> 
     made = figure(7.5, 7.8)
     axes = made.subplots()
     grid = cells.unflatten(0, (-1, columns)).transpose(1, 2).flatten(2).flatten(0, 1)
-    axes.imshow(grid, "gray", vmin=-1, vmax=1, interpolation="nearest")
+    axes.imshow(grid.numpy(), "gray", vmin=-1, vmax=1, interpolation="nearest")
     axes.set(title=title)
     axes.set_axis_off()
     return made

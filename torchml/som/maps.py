@@ -40,6 +40,11 @@ class Maps(Learner):
     def n_features(self) -> int:
         return self.weights.shape[-1]
 
+    def consistent(self) -> bool:
+        *maps, n_units, n_features = self.weights.shape
+        counted = all(rows > 0 and rows * columns == n_units for rows, columns in self.sides.view(-1, 2).tolist())
+        return counted and (self.scale.shape, self.shares.shape) == ((*maps, n_features), (*maps, n_units))
+
     def train_maps(self, maps: Sequence[SOM], data: Data, state: State, targets: Data | None = None) -> Steps:
         """Train by the settings of `maps`. Units move toward `targets`, if they are not the rows that choose them."""
         first = maps[0]

@@ -55,6 +55,9 @@ class RecursiveSOM(Learner):
     def n_features(self) -> int:
         return self.weights.shape[-1]
 
+    def consistent(self) -> bool:
+        return self.contexts.shape == (len(self.lattice),) * 2
+
     def read(self, inputs: Any) -> Data:
         return super().read(list(inputs) if getattr(inputs, "ndim", 0) == 3 else inputs)
 

@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -44,7 +45,7 @@ def lift(x: Tensor, centre: Tensor, gaps: bool) -> Tensor:
     One product with such rows gives their distances to all units, and one sum gives a unit's total and its count.
     """
     n_features = x.shape[-1]
-    rows = x.new_empty(*torch.broadcast_shapes(x.shape, centre.shape)[:-1], n_features + (n_features if gaps else 1))
+    rows = x.new_empty(*np.broadcast_shapes(x.shape, centre.shape)[:-1], n_features + (n_features if gaps else 1))
     torch.sub(x, centre, out=rows[..., :n_features])
     rows[..., n_features:] = x == x if gaps else 1
     return rows.nan_to_num_(0) if gaps else rows

@@ -96,6 +96,9 @@ class SOM(Maps):
         self.check()
         return self.kernel(tuple(self.sides.tolist()), 1).lattice
 
+    def consistent(self) -> bool:
+        return super().consistent() and self.shape in (None, tuple(self.sides.tolist()))
+
     def steps(self, data: Data, state: State) -> Steps:
         yield from self.train_maps([self], data, state)
         self._finish(data)

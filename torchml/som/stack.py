@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -64,7 +65,7 @@ class SOMStack(Maps):
         if len(inputs) != len(self):
             raise ValueError(f"the stack has {len(self)} maps, but the data has shape {tuple(inputs.shape)}")
         side_by_side = Data.of(inputs.swapaxes(0, 1).reshape(inputs.shape[1], -1))
-        return super().read(side_by_side.map(lambda x: x.unflatten(1, (len(self), -1))))
+        return super().read(side_by_side.map(partial(torch.unflatten, dim=1, sizes=(len(self), -1))))
 
     def steps(self, data: Data, state: State) -> Steps:
         return self.train_maps(self.maps, data, state)

@@ -95,7 +95,6 @@ def _options(checkpoint: Path | None, seconds: float, watcher: Watcher | None, g
     options: dict[str, Any] = {
         "logger": False,
         "max_epochs": -1,
-        "log_every_n_steps": 1,
         "enable_checkpointing": False,
         "enable_model_summary": False,
         "enable_autolog_hparams": False,

@@ -105,8 +105,10 @@ class Training(LightningModule):
         self.optimizers().step()  # type: ignore[union-attr]
         if self.ended:
             self.trainer.should_stop = True
-        elif self.trainer.loggers or self.trainer.early_stopping_callback or self.trainer.checkpoint_callback:
-            self.log_dict({name: float(value) for name, value in self.report.items()}, prog_bar=True)
+        elif self.trainer.early_stopping_callback or self.trainer.checkpoint_callback:
+            self.log_dict({name: float(value) for name, value in self.report.items()}, prog_bar=True, logger=False)
+        for logger in self.loggers:  # `log_dict` would repeat a number at the steps that do not report it
+            logger.log_metrics(self.report, self.global_step - 1)
 
     def on_train_end(self) -> None:
         self._steps = None  # frees the working copy

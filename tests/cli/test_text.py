@@ -1,0 +1,49 @@
+import json
+
+import pandas as pd
+import pytest
+
+from tests.text.corpora import topics
+from torchml.cli import main
+
+TEXTS, LABELS = topics([30, 20, 10])
+
+
+def run(*arguments):
+    assert main(list(map(str, arguments))) == 0
+    return pd.read_csv(arguments[-1] / "assignments.csv", keep_default_na=False)
+
+
+def test_a_table_is_sorted_scored_renamed_and_applied(tmp_path, capsys):
+    long = (TEXTS[0] + "\n") * 2000 + TEXTS[-1] * 3000  # only its end tells the class
+    table = pd.DataFrame({"note": "=1+1 é", "text": [*TEXTS, "", long], "kind": [*LABELS, 0, 2]})
+    table.to_csv(tmp_path / "in.csv", index=False)
+    out = tmp_path / "run"
+    found = run("text", tmp_path / "in.csv", "--categories", 3, "--label", "kind", "--out", out)
+    assert found["cluster"].tolist() == [*LABELS, -1, 2] and (found["note"] == "'=1+1 é").all()
+    assert (out / "assignments.csv").read_bytes().startswith(b"\xef\xbb\xbf") and found["text"].str.len().max() < 2**15
+    assert "1 with no known word" in capsys.readouterr().out
+    assert json.loads((out / "metrics.json").read_text())["macro_f1"] > 0.98
+
+    pd.read_csv(out / "categories.csv").assign(name=["x", "y", "z"]).to_csv(out / "categories.csv", index=False)
+    pd.DataFrame({"text": topics([1, 1, 1], seed=1)[0]}).to_json(tmp_path / "new.jsonl", orient="records", lines=True)
+    assert run("apply", out, tmp_path / "new.jsonl", "--out", tmp_path / "new")["cluster_name"].tolist() == list("xyz")
+
+
+def test_a_folder_of_text_files(tmp_path):
+    for number, (text, label) in enumerate(zip(TEXTS, LABELS, strict=True)):
+        (tmp_path / "in" / str(label)).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / str(label) / f"{number:02}.txt").write_text(text, "utf-16" if number % 2 else "utf-8")
+    found = run("text", tmp_path / "in", "--categories", 3, "--label", "folder", "--out", tmp_path / "run")
+    assert found["cluster"].tolist() == LABELS.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [("--categories 99", "documents"), ("--column body", "body"), ("--language elvish", "english")],
+)
+def test_bad_options_end_in_one_line(tmp_path, capsys, options, words):
+    pd.DataFrame({"text": TEXTS}).to_csv(tmp_path / "in.csv", index=False)
+    assert main(["text", str(tmp_path / "in.csv"), "--out", str(tmp_path / "run"), *options.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert words in line
