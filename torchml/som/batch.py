@@ -9,9 +9,10 @@ from torch import Tensor
 
 from torchml.data import Data
 from torchml.som.lattice import Lattice
-from torchml.som.search import Search, lift
+from torchml.som.search import NARROW, Search, lift
 
 ROWS_PER_NEIGHBOURHOOD = 35
+WIDE_ROWS_PER_NEIGHBOURHOOD = 15  # over many features, the noise in a mean seldom changes which units are near
 
 
 class Kernel(NamedTuple):
@@ -21,12 +22,12 @@ class Kernel(NamedTuple):
     neighbourhood: str
     radius: float
 
-    @property
-    def enough_rows(self) -> int:
+    def enough_rows(self, n_features: int) -> int:
         """A unit is a mean over about radius^2 units' rows, so a wide neighbourhood needs few rows for each."""
         sigma = self.radius if self.neighbourhood == "gaussian" else max(self.radius / 2, 0.5)
         covered = sigma**2 if min(self.lattice.shape) > 1 else min(sigma**2, sigma / 2)
-        return max(int(ROWS_PER_NEIGHBOURHOOD * len(self.lattice) / covered), 1000)
+        each = ROWS_PER_NEIGHBOURHOOD if n_features <= NARROW else WIDE_ROWS_PER_NEIGHBOURHOOD
+        return max(int(each * len(self.lattice) / covered), 1000)
 
 
 class Totals(NamedTuple):
@@ -86,18 +87,18 @@ def sum_by_winner(weights: Tensor, metric: str, data: Data, targets: Data | None
             share *= data.weights[block].to(rows)
         if data.weights is not None or metric == "cosine":  # an empty row is already all zeros
             rows = rows * share[..., None]
-        sums += _sum_rows(rows.expand(n_maps, -1, -1), winners[..., 0].clamp(min=0), n_units)
+        sums += _sum_rows(rows, winners[..., 0].clamp(min=0), n_units)
         errors += torch.stack([(distances * share).nansum(1), share.sum(1)])
     sums, errors = data.total(sums, errors)
     return Totals(sums, centre, errors[0] / errors[1].clamp(min=1e-300))
 
 
 def _sum_rows(rows: Tensor, winners: Tensor, n_units: int) -> Tensor:
-    n_maps, _, n_channels = rows.shape
+    n_maps, n_channels = len(winners), rows.shape[-1]
     if n_channels <= 32:  # column by column is the faster way for narrow rows
-        places = winners[:, None].expand(-1, n_channels, -1)
-        return rows.new_zeros(n_maps, n_channels, n_units).scatter_add_(2, places, rows.mT).mT
+        places, columns = torch.broadcast_tensors(winners[:, None], rows.mT.contiguous())
+        return rows.new_zeros(n_maps, n_channels, n_units).scatter_add_(2, places, columns).mT
     sums = rows.new_zeros(n_maps, n_units, n_channels)
-    for own_sums, own_winners, own_rows in zip(sums, winners, rows, strict=True):
+    for own_sums, own_winners, own_rows in zip(sums, winners, rows.expand(n_maps, -1, -1), strict=True):
         own_sums.index_add_(0, own_winners, own_rows)
     return sums

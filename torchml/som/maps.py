@@ -116,4 +116,4 @@ class Maps(Learner):
 
 def _enough_rows(kernels: Sequence[Kernel], data: Data) -> int:
     unevenness = 1.0 if data.weights is None else data.weights.square().mean().item()  # the weights' mean is 1
-    return int(max(kernel.enough_rows for kernel in kernels) * unevenness)
+    return int(max(kernel.enough_rows(data.n_features) for kernel in kernels) * unevenness)

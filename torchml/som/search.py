@@ -12,6 +12,8 @@ from torchml.data import block_values
 from torchml.kernels import product
 
 METRICS = ("euclidean", "cosine")
+CPU_SCORES = 2**22 - 2**18  # that are held at once
+NARROW = 64  # features, up to which writing the scores costs more than computing them
 
 
 def distances(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Tensor:
@@ -89,10 +91,7 @@ class Search:
         Unless `exact`, near ties are left to rounding where that is far below the typical distance.
         """
         squares = torch.linalg.vector_norm(rows[..., : x.shape[-1]], dim=-1).square()
-        size = (4 * block_values(x.device) // self.units[..., 0].numel() // 64 | 1) * 64  # a power of 2 is slow
-        pieces = zip(rows.split(size, dim=-2), squares.split(size, dim=-1), strict=True)
-        parts = zip(*(self.compare(*piece, k) for piece in pieces), strict=True)
-        units, best, unsure = (torch.cat(part, dim=1) for part in parts)
+        units, best, unsure = self._in_lanes(rows, squares, k)
         found = (squares - best).clamp_(min=0).sqrt_()
         if not exact:
             unsure &= self.rounding * squares > 1e-3 * found.nanmean(1, keepdim=True).square()
@@ -106,11 +105,31 @@ class Search:
             self._settle(x, unsure.byte().topk(most, sorted=False).indices, units, found)
         return units, found
 
+    def _in_lanes(self, rows: Tensor, squares: Tensor, k: int) -> list[Tensor]:
+        """Each thread takes its rows as if they were another map's: scores from another core are slow to read."""
+        n_rows, lanes = rows.shape[-2], torch.get_num_threads()
+        if not (rows.is_cpu and len(self.units) == 1 and rows.shape[-1] <= NARROW and n_rows >= 256 * lanes):
+            return self._in_pieces(rows, squares, k)
+        if spare := -n_rows % lanes:
+            rows, squares = pad(rows, (0, 0, 0, spare)), pad(squares, (0, spare))
+        found = self._in_pieces(rows.reshape(lanes, -1, rows.shape[-1]), squares.reshape(lanes, -1), k)
+        return [part.flatten(0, 1)[None, :n_rows] for part in found]
+
+    def _in_pieces(self, rows: Tensor, squares: Tensor, k: int) -> list[Tensor]:
+        n_scores = self.units.shape[1] * max(len(self.units), rows.shape[:-2].numel())
+        budget = CPU_SCORES if rows.is_cpu else 4 * block_values(rows.device)
+        size = (budget // n_scores // 32 | 1) * 32  # a power of 2 is slow
+        pieces = zip(rows.split(size, dim=-2), squares.split(size, dim=-1), strict=True)
+        return [torch.cat(part, dim=1) for part in zip(*(self.compare(*piece, k) for piece in pieces), strict=True)]
+
     def compare(self, rows: Tensor, squares: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
         """The best units by their scores, the first score, and whether rounding may have changed the order."""
-        n_maps, n_units, _ = self.units.shape
-        scores = product(self.units.flatten(0, 1), rows) if rows.ndim == 2 else self.units @ rows.mT
-        scores = scores.view(n_maps, n_units // self.group_size, self.group_size, rows.shape[-2])
+        n_maps = max(len(self.units), rows.shape[:-2].numel())
+        if rows.ndim == 2 and rows.shape[1] > NARROW:
+            scores = product(self.units.flatten(0, 1), rows)
+        else:
+            scores = self.units.expand(n_maps, -1, -1).bmm(rows.expand(n_maps, -1, -1).mT)
+        scores = scores.view(n_maps, self.units.shape[1] // self.group_size, self.group_size, rows.shape[-2])
         units: list[Tensor] = []
         for _ in range(k):
             if units:

@@ -34,7 +34,7 @@ class SOM(Maps):
         lattice_distance: "euclidean", "manhattan", "chebyshev" or "hops".
         neighbourhood: h is "gaussian" with the radius as its sigma, or a "bubble" of 1 within the radius.
         radius: In the first epoch. By default 0.4 of the longer side, and half for a bubble.
-        final_radius: In the last. By default sqrt(units) / 29 and at least 0.5; for a bubble, the winner alone.
+        final_radius: In the last. By default about sqrt(units) / 30 and at least 0.5; for a bubble, the winner alone.
         metric: The distance in the data, "euclidean" or "cosine".
         init: "pca", "sample", or the starting weights.
         standardize: Measure each column in its standard deviations. `weights` stay in the data's own units.
@@ -80,14 +80,14 @@ class SOM(Maps):
         self.unit_classes = empty(torch.long)  # as positions in `classes`
         self.rows_seen = empty(torch.long)
         if self.shape:
-            self.kernel(self.shape, 0)  # a lattice that cannot be built fails now
+            Lattice(self.shape, topology, wrap)  # one that cannot be built fails now
 
     def kernel(self, shape: Any, progress: float) -> Kernel:
         """The neighbourhood when `progress`, from 0 to 1, of the training has gone by."""
         seed = self.seed if self.topology == "random" else 0
         lattice = shared_lattice(shape, self.topology, self.wrap, self.lattice_distance, seed)
         bubble = self.neighbourhood == "bubble"
-        last = self.final_radius or min(0.4 if bubble else max(math.sqrt(len(lattice)) / 29, 0.5), self.radius or 1e9)
+        last = self.final_radius or min(0.4 if bubble else max(math.sqrt(len(lattice)) / 29.5, 0.5), self.radius or 1e9)
         first = self.radius or max(max(shape) / (2 if bubble else 2.5), 1, last)
         return Kernel(lattice, self.neighbourhood, first * (last / first) ** progress)
 
