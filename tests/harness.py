@@ -4,6 +4,7 @@ import copy
 import random
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import torchml
+from tests.fake_cuda import fake_cuda
 
 FRESH_PROCESS = """
 import sys, torch, torchml
@@ -113,6 +115,18 @@ class LearnerContract:
 
     stop_after = 1  # steps, fewer than the fit takes
 
+    @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real one")
+    def test_training_and_answering_on_a_fake_gpu_meet_no_stray_tensor(self):
+        model = self.make()
+        training = torchml.Training(model, self.x, **self.options())
+        with fake_cuda() as device, torch.no_grad():
+            data = replace(training.given, device=device)
+            list(training.pipeline.to(device).learn(data, {}))
+            training.pipeline.views(data)
+            assert all(tensor.is_cuda for tensor in model.state_dict().values())
+            answer = self.answer(model, self.x.to(device) if isinstance(self.x, torch.Tensor) else self.x)
+        self.assert_alike(answer, self.expected)
+
     def test_use_before_fitting_says_so(self):
         with pytest.raises(ValueError, match="not fitted"):
             self.answer(self.make(), self.x)
@@ -200,7 +214,7 @@ class NumericContract(LearnerContract):
         torch.compiler.reset()
         torch.testing.assert_close(torch.compile(self.model, fullgraph=True, backend="aot_eager")(x), self.model(x))
 
-    def test_forward_has_no_stray_cpu_tensor(self):
+    def test_forward_runs_on_meta_tensors(self):
         assert copy.deepcopy(self.model).to("meta")(self.rows().to("meta")).is_meta
 
     def test_two_processes_give_the_same_model_or_say_they_cannot(self):

@@ -9,12 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 
-def arguments(description: str | None, cases: list[str]) -> argparse.Namespace:
+def arguments(description: str | None, cases: list[str], accelerator: str = "cpu") -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, default=os.environ.get("TORCHML_DATA"), help="the public data sets")
     parser.add_argument("--only", nargs="+", default=cases, choices=cases, metavar="CASE", help=", ".join(cases))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--accelerator", default="cpu")
+    parser.add_argument("--accelerator", default=accelerator)
     return parser.parse_args()
 
 

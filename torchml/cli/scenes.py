@@ -31,7 +31,7 @@ def command(
     max_iter: Annotated[int | None, typer.Option(help="Of the other solvers.", min=1)] = None,
 ) -> dict[str, Any]:
     """Learn edge detectors from square patches of pictures."""
-    from torchml.ica.patches import sample_patches
+    from torchml.ica.patches import representative, sample_patches
     from torchml.ica.scenes import SceneWatcher
     from torchml.limits import require_memory
 
@@ -44,7 +44,8 @@ def command(
         pictures = _read(folder, patch)
         training = sample_patches(pictures, patch, samples, 2 * run.seed)
         left_out = sample_patches(pictures, patch, LEFT_OUT, 2 * run.seed + 1)
-        watched = {"left out": left_out[:WATCHED]} | ({} if layers else {"training sample": training[:WATCHED]})
+        sets = {"left out": left_out} | ({} if layers else {"training sample": training})
+        watched = {name: representative(patches, WATCHED) for name, patches in sets.items()}
         run.fit(model, training, watcher=SceneWatcher(model, watched, math.ceil((layers or 1) / MEASUREMENTS)))
         run.save_model(model, patch=patch)
         if is_first_process():

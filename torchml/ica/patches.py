@@ -29,5 +29,11 @@ def sample_patches(pictures: Sequence[Tensor], side: int, n_patches: int, seed: 
     return Data(partial(_cut, lines, corners, width), (n_patches,), range(n_patches))
 
 
+def representative(patches: Data, n: int) -> Tensor:
+    """`n` patches, evenly from the smoothest to the roughest. The contrast of a random few is far from the whole's."""
+    roughness = patches.map(lambda x: x.diff().abs().sum(1, keepdim=True)).collect()[:, 0]
+    return patches[roughness.argsort()[patches.draw(n)].sort().values]
+
+
 def _cut(lines: Tensor, corners: Tensor, widths: Tensor, index: Index) -> Tensor:
     return lines[corners[index, None] + widths[index, None] * torch.arange(lines.shape[1])].flatten(1)
