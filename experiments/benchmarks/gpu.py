@@ -17,11 +17,17 @@ from experiments.benchmarks.harness import compare
 from experiments.benchmarks.inputs import arguments, laplace_mixture
 from torchml.ica.patches import sample_patches
 
-NEEDS = {"tests/files": "openpyxl", "tests/cli": "soundfile", "tests/text": "Stemmer", "tests/test_docs.py": "Stemmer"}
+NEEDS = {
+    "tests/files": ["openpyxl", "orjson"],
+    "tests/cli": ["soundfile", "orjson", "Stemmer"],
+    "tests/text": ["Stemmer"],
+    "tests/training/test_interruption.py": ["orjson"],
+    "tests/test_docs.py": ["Stemmer"],
+}
 
 
 def tests(device: str) -> list[str]:
-    left_out = [f"--ignore={path}" for path, package in NEEDS.items() if not find_spec(package)]
+    left_out = [f"--ignore={path}" for path, packages in NEEDS.items() if not all(map(find_spec, packages))]
     status = subprocess.run([sys.executable, "-m", "pytest", "-q", "tests", "--device", device, *left_out]).returncode
     return [f"| Tests {' '.join(left_out)} | {'failed' if status else 'passed'} | |"]
 

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -59,17 +60,27 @@ def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", hea
         is_ascii = True
         with temporary.open("w", encoding="utf-8", errors="replace", newline="") as file:
             for index, block in enumerate(_blocks(frames)):
-                block = block.rename(columns=inert)
-                for position, dtype in enumerate(block.dtypes):
-                    if dtype.kind == "O":
-                        block.isetitem(position, block.iloc[:, position].astype(object).map(inert))
-                text = block.to_csv(sep=delimiter, index=False, header=header and index == 0, lineterminator="\n")
+                names = [_cells(block.columns.to_series(), delimiter)] if header and index == 0 else []
+                rows = chain(names, zip(*(_cells(column, delimiter) for _, column in block.items()), strict=True))
+                text = "".join([(delimiter.join(row) or '""') + "\n" for row in rows])
                 is_ascii &= text.isascii()
                 file.write(text)
         if not is_ascii:  # Excel reads UTF-8 only after a byte-order mark, which trips up some other readers
             with atomic(temporary) as marked, marked.open("wb") as target, temporary.open("rb") as source:
                 target.write(codecs.BOM_UTF8)
                 shutil.copyfileobj(source, target)
+
+
+def _cells(column: pd.Series, delimiter: str) -> list[str]:
+    """Numbers in their shortest exact form, by way of JSON: `to_csv` would take longer than most fits."""
+    import orjson
+
+    values = np.ascontiguousarray(column)
+    if len(values) and column.dtype in (np.int64, np.float32, np.float64) and not np.isinf(values).any():
+        return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().replace("null", "").split(",")
+    texts = column.astype(str).where(column.notna(), "").tolist()
+    needs_quotes = re.compile(f'[{delimiter}"\r\n]').search
+    return ['"' + text.replace('"', '""') + '"' if needs_quotes(text) else text for text in map(inert, texts)]
 
 
 def _write_workbook(path: Path, frames: Frames, header: bool) -> None:
