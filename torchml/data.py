@@ -103,7 +103,8 @@ class Data:
     def reduce(self, statistics: Callable[..., Sequence[Tensor]]) -> tuple[Tensor, ...]:
         """Sum `statistics(block)`, or `statistics(block, weights)`, over all rows of all processes, in float64."""
         sums: list[Tensor] = []
-        for rows in self.slices():
+        # Sums may be as large as features squared, so a block needs enough rows to be worth adding.
+        for rows in self.slices(at_least=max(min(4 * self.n_features, 2**24 // self.n_features), 1024)):
             weights = () if self.weights is None else (self.weights[rows].to(self.device, self.dtype),)
             parts = statistics(self[rows], *weights)
             if sums:

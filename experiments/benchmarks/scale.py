@@ -17,7 +17,7 @@ def processes() -> None:
     x = laplace_mixture(3_000_000, 64)
     for title, make in {
         "NG-ICA": torchml.NaturalGradientICA,
-        "SOM of 60 x 60": partial(torchml.SOM, (60, 60)),
+        "SOM of 120 x 120": partial(torchml.SOM, (120, 120)),
     }.items():
         contenders = {f"{n} x 1 thread": lambda _, n=n, make=make: torchml.fit(make(), x, devices=n) for n in (2, 1)}
         compare(f"{title}, 3,000,000 x 64", contenders, lambda model: {"output": model(torch.ones(64)).norm().item()})
@@ -45,10 +45,10 @@ def logging() -> None:
     x = laplace_mixture(1_000_000, 32)
     with tempfile.TemporaryDirectory() as folder:
         contenders = {
-            name: lambda _, to=to: torchml.fit(torchml.SOM((50, 50), epochs=80), x, log_dir=to, checkpoint_seconds=5)
+            name: lambda _, to=to: torchml.fit(torchml.SOM((50, 50), epochs=400), x, log_dir=to, checkpoint_seconds=5)
             for name, to in {"bare": None, "logged": folder}.items()
         }
-        compare("SOM of 50 x 50, 80 epochs, 1,000,000 x 32", contenders, lambda _: {}, 2)
+        compare("SOM of 50 x 50, 400 epochs, 1,000,000 x 32", contenders, lambda _: {}, 1)
 
 
 if __name__ == "__main__":

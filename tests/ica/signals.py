@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from torchml.ica.patches import sample_patches
+
 
 def mixture(kinds="lluu", n_rows=3001, seed=0, dtype=torch.float32):
     """Rows x = A s, the sources and A. Each letter is a source: Laplace, uniform or exponential."""
@@ -18,3 +20,11 @@ def worst_recovery(found, sources):
     """The lowest, over the true sources, of the best correlation with a found one."""
     n = sources.shape[1]
     return torch.corrcoef(torch.cat([sources, found.double()], dim=1).T)[:n, n:].abs().amax(1).min().item()
+
+
+def patches(side=10, n=6000):
+    """Of overlapping rectangles, whose edges are sparse."""
+    generator, picture = torch.Generator().manual_seed(0), torch.zeros(300, 300)
+    for top, left, height, width, grey in torch.randint(300, (1500, 5), generator=generator).tolist():
+        picture[top : top + 3 + height // 10, left : left + 3 + width // 10] = grey
+    return sample_patches([picture + torch.randn(300, 300, generator=generator)], side, n)[:]

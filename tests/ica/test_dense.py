@@ -1,6 +1,7 @@
 """NaturalGradientICA and FastICA."""
 
 import warnings
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from sklearn.decomposition import FastICA as PeerFastICA
 
 import torchml
 from tests.harness import NumericContract
-from tests.ica.signals import mixture, worst_recovery
+from tests.ica.signals import mixture, patches, worst_recovery
 from torchml.data import Data
 from torchml.ica.contrasts import CONTRASTS
+from torchml.ica.fastica import fixed_point_steps
 from torchml.ica.natural_gradient import Moments
 
 
@@ -159,3 +161,13 @@ def test_far_too_large_a_step_warns(step_size):
     with pytest.warns(UserWarning, match="step_size"):
         model = torchml.fit(torchml.NaturalGradientICA(solver="fixed", step_size=step_size), mixture()[0])
     assert not model.converged and model.unmixing.isfinite().all() and model.mixing.isfinite().all()
+
+
+def test_momentum_does_not_derail_a_start_near_the_answer():
+    x = patches(16, 12_000)
+    white = torchml.fit(torchml.Whitening(method="zca"), x)(x)
+    state, contrasts = {"weights": torch.eye(256).double(), "solver": {}}, []
+    for _ in islice(fixed_point_steps(Data.of(white), state), 12):
+        contrasts.append((white @ state["weights"].float().T).cosh().log().mean().item())
+        torch.testing.assert_close(state["solver"]["ahead"] @ state["solver"]["ahead"].T, torch.eye(256).double())
+    assert contrasts[-1] == min(contrasts)

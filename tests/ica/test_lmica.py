@@ -7,25 +7,16 @@ from hypothesis import strategies as st
 
 import torchml
 from tests.harness import NumericContract
-from tests.ica.signals import mixture
+from tests.ica.signals import mixture, patches
 from torchml import LMICA, kernels
 from torchml.data import Data
 from torchml.ica import angles, lmica
 from torchml.ica.contrasts import log_cosh
-from torchml.ica.patches import sample_patches
 from torchml.ica.scenes import GrowingContrast, mean_contrast
 from torchml.ica.signals import Signals
 
 X, _, MIXING = mixture("lleul", n_rows=4001)
 PAIR = torch.tensor([[0, 1]])
-
-
-def patches(side=10, n=6000):
-    """Of overlapping rectangles, whose edges are sparse."""
-    generator, picture = torch.Generator().manual_seed(0), torch.zeros(300, 300)
-    for top, left, height, width, grey in torch.randint(300, (1500, 5), generator=generator).tolist():
-        picture[top : top + 3 + height // 10, left : left + 3 + width // 10] = grey
-    return sample_patches([picture + torch.randn(300, 300, generator=generator)], side, n)[:]
 
 
 class TestLMICA(NumericContract):

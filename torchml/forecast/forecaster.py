@@ -49,6 +49,7 @@ class Forecaster(Learner):
     """
 
     takes_weights = True
+    splits = False
 
     def __init__(
         self,
@@ -93,7 +94,7 @@ class Forecaster(Learner):
         return self.intervals.quantiles.shape[1:] == (self.horizon, self.n_features)
 
     def steps(self, data: Data, state: State) -> Steps:
-        """Every process does the whole search, and a restart does it again: it keeps no state."""
+        """It keeps no state, so a restart does the whole search again."""
         if max(data.lengths) < (needed := length_needed(self.horizon)):
             raise ValueError(
                 f"a horizon of {self.horizon} needs a series of at least {needed} steps, and this one has "

@@ -34,7 +34,9 @@ class Intervals(Learner):
         self.keep(power=((x * y).sum(0) / (x.square().sum(0) + 1)).clamp(0, 1))
 
         sizes = sizes / (self._relative(unrest) ** self.power)[:, None]
-        quantiles = sizes.nanquantile(torch.linspace(0, 1, LEVELS).to(sizes), dim=0)
+        # Where a series has grown harder to forecast, the future is more like the latest errors than like all.
+        levels = torch.linspace(0, 1, LEVELS).to(sizes)
+        quantiles = torch.fmax(*(part.nanquantile(levels, dim=0) for part in (sizes, sizes[-len(sizes) // 3 :])))
         # Forecasts that overlap share their errors. The fewer independent ones, the more the choice of
         # models has flattered them.
         ahead = torch.arange(1, windows.horizon + 1, device=sizes.device)

@@ -45,7 +45,8 @@ def _fit_one(windows: Windows, series: Tensor, periods: Sequence[int], reach: in
     truth = windows.future(windows.held_out, reach, series)[..., 0]
     differences = [(), (1,), *([(periods[-1],), (1, periods[-1])] if periods else [])]
     trials = []
-    for gaps, lags in product(differences, dict.fromkeys(_lag_sets(periods, reach))):
+    # Largest first, so that each trial fits in the memory that the last one freed.
+    for lags, gaps in product(sorted(dict.fromkeys(_lag_sets(periods, reach)), key=len, reverse=True), differences):
         if max(lags, default=-1) + sum(gaps) < windows.longest and len(lags) <= MOST_LAGS:
             trials.append(_Trial(windows, series, gaps, lags, truth))
     errors = torch.stack([trial.errors.flatten() for trial in trials])

@@ -1,7 +1,7 @@
 """A recurrent map of a series' windows, with a linear model for each unit (Koskela et al. 1998)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from torchml.data import Data
 from torchml.forecast.windows import Rows, Windows, ridge
 from torchml.learner import Learner, empty, frozen
 from torchml.som.recurrent import leaky_average
@@ -105,8 +106,15 @@ class LocalModels(Learner):
         return 1 + int(max(self.map_lags.max(), self.lags.max()))
 
     def seen_at(self, windows: Windows, origins: Tensor) -> Tensor:
-        blocks = origins.split(max(2**18 // (self.map_lags.numel() * windows.values.shape[1]), 1))
-        return torch.cat([self.view(windows.past(block, self.map_lags)) for block in blocks])
+        return self._at(windows, origins, lambda seen: seen)
+
+    def gate_at(self, windows: Windows, origins: Tensor) -> Tensor:
+        return self._at(windows, origins, self.gate)
+
+    def _at(self, windows: Windows, origins: Tensor, of_seen: Callable[[Tensor], Tensor]) -> Tensor:
+        size = max(2**18 // (self.map_lags.numel() * windows.values.shape[1]), 1)
+        rows = Data(origins.__getitem__, (len(origins),), range(len(origins)), device=origins.device, batch_size=size)
+        return rows.map(lambda block: of_seen(self.view(windows.past(block, self.map_lags)))).collect()
 
     def solve(self, windows: Windows, rows: Rows, targets: Tensor, penalties: Tensor) -> Tensor:
         """Coefficients (folds, penalties, units, inputs, outputs) for `targets` (folds or 1, rows, outputs)."""
@@ -119,9 +127,12 @@ class LocalModels(Learner):
 
         every = torch.arange(len(rows.origins), device=windows.device)
         shared = regress(windows.some(every, 20_000), penalties[:1])
-        winners = torch.cat([self.gate(seen) for seen in self.seen_at(windows, rows.origins).split(4096)])
+        winners = self.gate_at(windows, rows.origins)
         won = winners.argsort(stable=True).split(winners.bincount(minlength=len(self.prototypes)).tolist())
-        return torch.stack([shared + regress(chosen, penalties, shared) for chosen in won], 2)
+        solutions = shared[:, :, None].repeat(1, len(penalties), len(won), 1, 1)
+        for unit, chosen in enumerate(won):
+            solutions[:, :, unit] += regress(chosen, penalties, shared)
+        return solutions
 
     def bytes_to_fit(self, n_penalties: int, reach: int) -> int:
         inputs, n_series = self.center.numel() + 1, len(self.scale)
@@ -134,7 +145,7 @@ class LocalModels(Learner):
         forecasts = []
         for fold, choices in zip(windows.folds, solutions, strict=False):
             for origins in windows.held_out[fold].split(size):
-                gate, past = self.gate(self.seen_at(windows, origins)), windows.past(origins, self.lags)
+                gate, past = self.gate_at(windows, origins), windows.past(origins, self.lags)
                 forecasts.append(torch.stack([self.answer(gate, past, choice) for choice in choices]))
         return torch.cat(forecasts, 1)
 
@@ -175,7 +186,7 @@ class BlendedModels(LocalModels):
     def solve(self, windows: Windows, rows: Rows, targets: Tensor, penalties: Tensor) -> Tensor:
         x = self.inputs(windows.past(rows.origins, self.lags))
         # One more unit, which is always on, is the global model that the ridge draws the others toward.
-        features = _outer(pad(self.gate(self.seen_at(windows, rows.origins)), (0, 1), value=1), x)
+        features = _outer(pad(self.gate_at(windows, rows.origins), (0, 1), value=1), x)
         penalties = penalties[:, None].repeat(1, features.shape[1])
         penalties[:, -x.shape[1] :] *= 1 if self.design.corrects else 0.01
         solutions = ridge(features, targets, rows.weights, rows.counts, penalties).unflatten(2, (-1, x.shape[1]))

@@ -14,6 +14,8 @@ from torchml.ica.whitening import Whitening
 from torchml.kernels import product
 from torchml.learner import State, Steps, count, positive
 
+SAMPLE_VALUES = 2**25  # in the largest sample, which is held in memory
+
 
 class Stage(NamedTuple):
     """A solver's turn on `size` rows, until the number that it reports as `error_name` is below `tol`."""
@@ -44,8 +46,8 @@ class DenseICA(LinearICA):
 
     def warm_up(self, white: Data) -> list[Stage]:
         """What runs before `iterate` gets all the rows: rough directions need no more than samples of them."""
-        enough = max(40 * white.n_features, 2000)
-        sizes = [len(white) // share for share in (64, 16, 4) if len(white) // share >= enough]
+        enough, whole = max(40 * white.n_features, 2000), min(len(white), 4 * SAMPLE_VALUES // white.n_features)
+        sizes = [whole // share for share in (64, 16, 4) if whole // share >= enough]
         return [Stage(self.iterate, size, self.error_name, self.rough_tol, 15) for size in sizes]
 
     def steps(self, data: Data, state: State) -> Steps:

@@ -52,9 +52,7 @@ def fixed_point_steps(white: Data, state: State, contrast: str = "logcosh") -> S
         velocity = here - solver.get("behind", here)
         # A row coasts only once it has settled on a direction, and for as long as the iteration agrees with it.
         coasts = (change < SETTLED) & (((new - here) * velocity).sum(1, keepdim=True) > 0)
-        ahead = new + MOMENTUM * coasts * velocity
-        ahead = 1.5 * ahead - 0.5 * ahead @ ahead.T @ ahead  # decorrelates a nearly orthogonal matrix
-        solver.update(behind=here, ahead=ahead / ahead.norm(dim=1, keepdim=True))
+        solver.update(behind=here, ahead=decorrelate(new + MOMENTUM * coasts * velocity) if coasts.any() else new)
         state["weights"] = new
         yield {"change": change.max().item()}
 

@@ -2,6 +2,7 @@
 
 import html
 import time
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any
 
@@ -16,7 +17,7 @@ from torch.utils.tensorboard.summary import hparams
 from torchml.learner import Embedding, Figure, View, Watcher
 
 DRAWING_SHARE = 0.04  # of a run's time
-FREE_SECONDS = 1.0  # for drawing, so that a short run shows its course too
+FREE_SECONDS = 0.5  # for drawing, so that a short run shows its course too
 
 
 class Views(Callback):
@@ -72,6 +73,7 @@ def _write(writer: SummaryWriter, name: str, view: View, step: int) -> None:
     elif isinstance(view, Embedding):
         # The projector reads one label a line, and skips blank lines.
         labels = None if view.labels is None else [" ".join(str(label).split()) or "-" for label in view.labels]
-        writer.add_embedding(view.vectors, labels, view.thumbnails, step, name)
+        with redirect_stdout(None):  # it prints a remark if an earlier run ended at this step
+            writer.add_embedding(view.vectors, labels, view.thumbnails, step, name)
     else:
         writer.add_text(name, f"<pre>{html.escape(view)}</pre>", step)  # or it is read as Markdown
