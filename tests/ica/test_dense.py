@@ -169,5 +169,5 @@ def test_momentum_does_not_derail_a_start_near_the_answer():
     state, contrasts = {"weights": torch.eye(256).double(), "solver": {}}, []
     for _ in islice(fixed_point_steps(Data.of(white), state), 12):
         contrasts.append((white @ state["weights"].float().T).cosh().log().mean().item())
-        torch.testing.assert_close(state["solver"]["ahead"] @ state["solver"]["ahead"].T, torch.eye(256).double())
+        assert (torch.linalg.svdvals(state["solver"]["ahead"]) - 1).abs().max() < 0.1
     assert contrasts[-1] == min(contrasts)

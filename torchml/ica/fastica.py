@@ -52,7 +52,11 @@ def fixed_point_steps(white: Data, state: State, contrast: str = "logcosh") -> S
         velocity = here - solver.get("behind", here)
         # A row coasts only once it has settled on a direction, and for as long as the iteration agrees with it.
         coasts = (change < SETTLED) & (((new - here) * velocity).sum(1, keepdim=True) > 0)
-        solver.update(behind=here, ahead=decorrelate(new + MOMENTUM * coasts * velocity) if coasts.any() else new)
+        push = MOMENTUM * coasts * velocity
+        ahead = new + push
+        # A Newton-Schulz step is the cheaper way to decorrelate, but it diverges far from an orthogonal matrix.
+        ahead = decorrelate(ahead) if push.norm() > 0.5 else 1.5 * ahead - 0.5 * ahead @ ahead.T @ ahead
+        solver.update(behind=here, ahead=ahead / ahead.norm(dim=1, keepdim=True))
         state["weights"] = new
         yield {"change": change.max().item()}
 

@@ -32,6 +32,12 @@ def distances(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Tensor:
     return (1 - x @ weights.mT * (xx * ww).clamp(min=1e-200).rsqrt()).clamp(min=0).where(xx > 0, torch.nan)
 
 
+def brute_force(x: Tensor, weights: Tensor, metric: str, k: int) -> tuple[Tensor, Tensor]:
+    """The `k` nearest units, or -1, and the distance to the first. For a few rows it is the fastest way."""
+    values, nearest = distances(x, weights, metric).topk(k, largest=False)
+    return nearest.masked_fill(values.isnan(), -1), values[..., 0]
+
+
 def paired_distances(x: Tensor, y: Tensor, metric: str = "euclidean") -> Tensor:
     """From each row of `x` to the same row of `y`, over the cells that `x` has."""
     seen = x == x
@@ -159,8 +165,7 @@ class Search:
             return
         size = max(block_values(x.device) // self.weights[..., 0].numel(), 16)
         for part, rows in zip(chosen.split(size, dim=1), x.split(size, dim=1), strict=True):
-            values, nearest = distances(rows, self.weights, self.metric).topk(units.shape[-1], largest=False)
-            units[maps, part], found[maps, part] = nearest.masked_fill(values.isnan(), -1), values[..., 0]
+            units[maps, part], found[maps, part] = brute_force(rows, self.weights, self.metric, units.shape[-1])
 
     @cached_property
     def _in_float64(self) -> "Search":

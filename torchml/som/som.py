@@ -16,9 +16,10 @@ from torchml.som.batch import Kernel, sum_by_winner
 from torchml.som.imputation import fill
 from torchml.som.lattice import DISTANCES, NEIGHBOURHOODS, TOPOLOGIES, Lattice, shared_lattice
 from torchml.som.maps import Maps
-from torchml.som.search import METRICS, Search, distances, paired_distances
+from torchml.som.search import METRICS, Search, brute_force, distances, paired_distances
 
 STREAM_EPOCH = 20  # rows for each unit that `partial_fit` counts as an epoch
+FEW_DISTANCES = 2**13  # too few to repay setting up a `Search`
 
 
 class SOM(Maps):
@@ -269,12 +270,13 @@ class SOM(Maps):
             return found.view(*inputs.shape[:-1], *found.shape[1:])
         data = self.read(inputs)
         candidates = None if among is None else among.nonzero()[:, 0]
-        search = Search((self.weights if among is None else self.weights[among]) / self.scale, self.metric, data.gaps)
+        weights = (self.weights if among is None else self.weights[among]) / self.scale
+        search = Search(weights, self.metric, data.gaps) if len(data) * len(weights) > FEW_DISTANCES else None
         plain = bool((self.scale == 1).all())
 
         def block(x: Tensor) -> Tensor:
             x = x if plain else x / self.scale
-            units = search(x, k)
+            units = search(x, k) if search else brute_force(x, weights, self.metric, k)[0]
             return answer(x, units if candidates is None else candidates[units].where(units >= 0, -1))
 
         vectors = replace(data, device=self.weights.device).map(self.prepare, self.context)
