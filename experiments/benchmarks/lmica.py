@@ -12,6 +12,7 @@ from itertools import islice
 from unittest.mock import patch
 
 import torch
+from numpy.linalg import LinAlgError
 
 import torchml
 from experiments.benchmarks.inputs import arguments
@@ -110,7 +111,10 @@ def main() -> None:
         race("LMICA", layers(white), [seconds / 2, seconds], sets)
         race("random pairs", layers(white, pairs="random"), [seconds], sets)
         for name, dense in {"our FastICA": our_fastica, "scikit-learn's FastICA": scikit_learn}.items():
-            race(name, dense(white), [seconds / 2, seconds, 2 * seconds], sets)
+            try:
+                race(name, dense(white), [seconds / 2, seconds, 2 * seconds], sets)
+            except LinAlgError as error:  # scikit-learn decorrelates in float32, which can fail
+                print(f"  {name:<22}failed: {error}")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ def processes() -> None:
     x = laplace_mixture(3_000_000, 64)
     for title, make in {
         "NG-ICA": torchml.NaturalGradientICA,
+        "SOM of 30 x 30, subsample=False": partial(torchml.SOM, (30, 30), epochs=2, subsample=False),
         "SOM of 120 x 120": partial(torchml.SOM, (120, 120)),
     }.items():
         contenders = {f"{n} x 1 thread": lambda _, n=n, make=make: torchml.fit(make(), x, devices=n) for n in (2, 1)}

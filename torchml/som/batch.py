@@ -1,5 +1,6 @@
 """Kohonen's batch rule, for any number of equally large maps at once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,10 +23,20 @@ class Kernel(NamedTuple):
     neighbourhood: str
     radius: float
 
+    @property
+    def sigma(self) -> float:
+        return self.radius if self.neighbourhood == "gaussian" else max(self.radius / 2, 0.5)
+
+    def enough_units(self) -> Tensor | None:
+        """Smoothing blurs where a row landed by sigma, so units that far apart can stand for all. None is all."""
+        if self.sigma < 2:
+            return None
+        rows, columns = (torch.linspace(0, n - 1, math.ceil((n - 1) / self.sigma) + 1) for n in self.lattice.shape)
+        return (rows.round()[:, None] * self.lattice.shape[1] + columns.round()).flatten().long()
+
     def enough_rows(self, n_features: int) -> int:
         """A unit is a mean over about radius^2 units' rows, so a wide neighbourhood needs few rows for each."""
-        sigma = self.radius if self.neighbourhood == "gaussian" else max(self.radius / 2, 0.5)
-        covered = sigma**2 if min(self.lattice.shape) > 1 else min(sigma**2, sigma / 2)
+        covered = self.sigma**2 if min(self.lattice.shape) > 1 else min(self.sigma**2, self.sigma / 2)
         each = ROWS_PER_NEIGHBOURHOOD if n_features <= NARROW else WIDE_ROWS_PER_NEIGHBOURHOOD
         return max(int(each * len(self.lattice) / covered), 1000)
 

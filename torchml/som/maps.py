@@ -62,7 +62,8 @@ class Maps(Learner):
             kernels = [som.kernel(tuple(sides), progress) for som, sides in zip(maps, shape, strict=True)]
             size = len(data) if per_epoch == 1 else _enough_rows(kernels, data)
             size = 3 * size if update == last else min(size, len(data) // per_epoch)  # the last one's noise stays
-            weights, totals = self._pass(first.metric, [data, targets], size, update)
+            among = kernels[0].enough_units() if per_epoch > 1 and update < last - 1 and len(maps) == 1 else None
+            weights, totals = self._pass(first.metric, [data, targets], size, update, among)
             weights = batch_update(weights, totals, kernels) * self.scale.view(len(maps), 1, -1)
             self.keep_each(weights=weights, shares=totals.shares, typical_distance=totals.error)
             state["update"] += 1
@@ -70,15 +71,22 @@ class Maps(Learner):
         _, totals = self._pass(first.metric, [data], max(2048 // len(maps), 128), last + 1)
         self.keep_each(typical_distance=totals.error, **({} if self.shares.numel() else {"shares": totals.shares}))
 
-    def _pass(self, metric: str, tables: list[Data | None], size: int, update: int) -> tuple[Tensor, Totals]:
-        """The weights in scaled units, and what they win of a sample."""
+    def _pass(
+        self, metric: str, tables: list[Data | None], size: int, update: int, among: Tensor | None = None
+    ) -> tuple[Tensor, Totals]:
+        """The weights in scaled units, and what they win of a sample, or what the units `among` them do."""
         scale = self.scale.view(-1, self.n_features)
         weights = self.weights.view(len(scale), -1, self.n_features) / scale[:, None]
         samples = [table.sample(size, update) for table in tables if table is not None]
         if bool((scale != 1).any()):
             divisor = scale[0] if samples[0][:1].ndim == 2 else scale
             samples = [sample.map(lambda x: x / divisor) for sample in samples]
-        return weights, sum_by_winner(weights, metric, *samples)
+        if among is None:
+            return weights, sum_by_winner(weights, metric, *samples)
+        totals = sum_by_winner(weights[:, among], metric, *samples)
+        sums = totals.sums.new_zeros(1, weights.shape[1], totals.sums.shape[2])
+        sums[:, among] = totals.sums
+        return weights, totals._replace(sums=sums)
 
     def keep_each(self, **learned: Tensor) -> None:
         """`keep`, for values that have a leading dimension of maps."""

@@ -12,7 +12,7 @@ from torchml.data import block_values
 from torchml.kernels import product
 
 METRICS = ("euclidean", "cosine")
-CPU_SCORES = 2**22 - 2**18  # that are held at once
+CPU_SCORES = 2**21 - 2**17  # that a thread holds at once
 NARROW = 64  # features, up to which writing the scores costs more than computing them
 
 
@@ -91,6 +91,7 @@ class Search:
     def lift(self, x: Tensor) -> Tensor:
         return lift(_directions(x) if self.metric == "cosine" else x, self.centre, self.gaps)
 
+    @torch.no_grad()
     def find(self, x: Tensor, rows: Tensor, k: int = 1, exact: bool = True) -> tuple[Tensor, Tensor]:
         """The units, (maps, rows, k), and the rough distance to the first.
 
@@ -123,18 +124,22 @@ class Search:
 
     def _in_pieces(self, rows: Tensor, squares: Tensor, k: int) -> list[Tensor]:
         n_scores = self.units.shape[1] * max(len(self.units), rows.shape[:-2].numel())
-        budget = CPU_SCORES if rows.is_cpu else 4 * block_values(rows.device)
+        budget = CPU_SCORES * min(torch.get_num_threads(), 4) if rows.is_cpu else 4 * block_values(rows.device)
         size = (budget // n_scores // 32 | 1) * 32  # a power of 2 is slow
+        room = rows.new_empty(n_scores * min(size, rows.shape[-2]))  # one for all pieces, or the heap fragments
         pieces = zip(rows.split(size, dim=-2), squares.split(size, dim=-1), strict=True)
-        return [torch.cat(part, dim=1) for part in zip(*(self.compare(*piece, k) for piece in pieces), strict=True)]
+        parts = zip(*(self.compare(*piece, k, room) for piece in pieces), strict=True)
+        return [torch.cat(part, dim=1) for part in parts]
 
-    def compare(self, rows: Tensor, squares: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
+    def compare(self, rows: Tensor, squares: Tensor, k: int, room: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The best units by their scores, the first score, and whether rounding may have changed the order."""
         n_maps = max(len(self.units), rows.shape[:-2].numel())
         if rows.ndim == 2 and rows.shape[1] > NARROW:
             scores = product(self.units.flatten(0, 1), rows)
         else:
-            scores = self.units.expand(n_maps, -1, -1).bmm(rows.expand(n_maps, -1, -1).mT)
+            shape = n_maps, self.units.shape[1], rows.shape[-2]
+            scores = room[: math.prod(shape)].view(shape)
+            torch.bmm(self.units.expand(n_maps, -1, -1), rows.expand(n_maps, -1, -1).mT, out=scores)
         scores = scores.view(n_maps, self.units.shape[1] // self.group_size, self.group_size, rows.shape[-2])
         units: list[Tensor] = []
         for _ in range(k):

@@ -39,7 +39,7 @@ class SOM(Maps):
         metric: The distance in the data, "euclidean" or "cosine".
         init: "pca", "sample", or the starting weights.
         standardize: Measure each column in its standard deviations. `weights` stay in the data's own units.
-        subsample: Above 10,000 rows, make an epoch three updates, on samples as large as the radius needs.
+        subsample: Above 10,000 rows, make an epoch three updates, on as many rows and units as the radius needs.
         seed: Tells apart maps that are fitted with one seed: it varies a "sample" start and a random lattice.
 
     >>> import torchml
