@@ -2,7 +2,7 @@
 
 python -m experiments.forecast FOLDER [peers] [others] [ablation] [pjme]
 
-FOLDER holds the series. docs/forecast.md names their sources.
+FOLDER holds the series. docs/benchmarks.md names their sources.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m experiments.images DATA [sweep] [features] [robustness] [others] [--seeds 5] [--out FOLDER]
 
-DATA holds leaves/, with a subfolder for each class, and scenes/. docs/images.md names their sources.
+DATA holds leaves/, with a subfolder for each class, and scenes/. docs/benchmarks.md names their sources.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m experiments.scenes FOLDER [--out FOLDER] [--layers 1000] [--sets 10]
 
-FOLDER holds pictures. docs/scenes.md names the source of the paper's.
+FOLDER holds pictures. docs/benchmarks.md names the source of the paper's.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m experiments.temporal DATA [--out FOLDER]
 
-DATA holds series/mackey_glass.dat and signals/eeg.npy. docs/forecast.md and docs/ica.md name their sources.
+DATA holds series/mackey_glass.dat and signals/eeg.npy. docs/benchmarks.md names their sources.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m experiments.text FOLDER [paper] [peers] [ablation] [unseen] [--seeds 5]
 
-FOLDER holds the files of CORPORA, each with the columns text and label. docs/text.md names their sources.
+FOLDER holds the files of CORPORA, each with the columns text and label. docs/benchmarks.md names their sources.
 """
 
 import argparse

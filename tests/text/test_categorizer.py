@@ -100,6 +100,14 @@ def test_words_stay_whole_in_any_script_and_form():
     assert {"東京", "天気"} <= words_of(["東京の天気は晴れです"])
 
 
+def test_the_unicode_form_does_not_sway_a_fit():
+    texts = [*BRIEFS, "A été fire at the mill", "Éric took the car"]
+    first, second = (
+        torchml.fit(TextCategorizer(5), [unicodedata.normalize(f, t) for t in texts]) for f in ("NFC", "NFD")
+    )
+    assert first.weights.equal(second.weights)
+
+
 def test_stop_words_are_function_words_only():
     assert words_of(["The fire and the bill of interest"]) == {"fire", "bill", "interest"}
 

@@ -42,6 +42,7 @@ def command(
     from torchml.files.recordings import read_recording
 
     with run.start("ica"):
+        ica = learner(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
         recording = read_recording(files, reading)
         say(recording.describe())
         if len(recording.names) < 2:
@@ -53,7 +54,6 @@ def command(
             raise ValueError(f"--rate must be above 0, not {rate:g}")
         if highpass is not None and rate is None:
             raise ValueError("--highpass needs --rate, the number of samples a second")
-        ica = learner(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
         model = ica if highpass is None else torchml.Pipeline(torchml.HighPass(highpass, rate), ica)
 
         run.fit(model, recording.values)

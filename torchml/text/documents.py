@@ -1,5 +1,6 @@
 """From what users give as documents, texts or embeddings, to rows of term weights."""
 
+import unicodedata
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -101,4 +102,6 @@ def _as_text(item: Any, row: int) -> str:
 
 def distinct(documents: Documents) -> Documents:
     """Each document once, sorted, so that neither repeats nor the order of the rows can sway a fit."""
-    return documents.unique(dim=0) if isinstance(documents, Tensor) else sorted(set(documents))
+    if isinstance(documents, Tensor):
+        return documents.unique(dim=0)
+    return sorted({unicodedata.normalize("NFC", text) for text in documents})
