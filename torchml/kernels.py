@@ -75,7 +75,7 @@ def tanh(y: Tensor) -> Tensor:
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` through `torch.compile`, which takes some 15 seconds, or as it is if there is no compiler."""
-    options = {"assert_indirect_indexing": False, "cpp.enable_floating_point_contract_flag": "fast"}
+    options: dict[str, Any] = {"assert_indirect_indexing": False, "cpp.enable_floating_point_contract_flag": "fast"}
     chosen = torch.compile(function, dynamic=False, options=options)
 
     def run(*arguments: Any) -> Any:

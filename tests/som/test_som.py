@@ -247,3 +247,10 @@ def test_each_map_of_a_stack_is_the_map_trained_alone(own_data):
 def test_bad_arguments(options, words):
     with pytest.raises(ValueError, match=words):
         torchml.fit(SOM(**options), X)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bubble_wider_than_the_map_does_not_collapse_it(seed):
+    x, _ = blobs(300)
+    som = torchml.fit(torchml.SOM((3, 4), neighbourhood="bubble", radius=20, epochs=30, init="sample", seed=seed), x)
+    assert som.hits(x).count_nonzero() >= 6

@@ -56,14 +56,14 @@ class Signals:
         rest = torch.ones_like(self.all).index_fill_(0, members, 0).argsort(stable=True)[len(members) :]
         order = torch.cat([members, rest])
         sources, weights = self._mixture(order)
-        sums = 0.0
+        sums = self.tiles.new_zeros((), dtype=torch.float64)
         for block in self.blocks:
             step = self.step if len(block) == self.tiles_per_block else _turn_and_measure  # one shape to compile
             turned, moments = step(block, sources, weights, len(pairs), statistic)
             block.copy_(turned)
-            sums += moments.double()
+            sums = sums + moments.double()
         self.place, self.pending = order.argsort(), None
-        return self.data.total(torch.as_tensor(sums))[0] / len(self.data)
+        return self.data.total(sums)[0] / len(self.data)
 
     def mean(self, sums: Callable[[Tensor], Tensor]) -> Tensor:
         """For each signal, the mean of a function that is zero at zero, from its `sums` along the last dimension."""

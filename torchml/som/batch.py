@@ -74,7 +74,12 @@ class Totals(NamedTuple):
 def batch_update(weights: Tensor, totals: Totals, kernels: Sequence[Kernel]) -> Tensor:
     """w_i = sum_n h(i, winner_n) x_n / sum_n h(i, winner_n). A unit that no row reaches stays put."""
     pull, mass = totals.smoothed(kernels)
-    return torch.where(mass > 0, (pull / mass).add_(totals.centre).to(weights), weights)
+    moves = mass > 0
+    if kernels[0].lattice.shape != (1, 1) and any(kernel.neighbourhood == "bubble" for kernel in kernels):
+        # If every bubble held every row, all units would become the mean, and never part again.
+        everything = totals.sums[..., -mass.shape[-1] :].sum(1, keepdim=True)
+        moves &= (mass < (1 - 1e-9) * everything).any((1, 2), keepdim=True)
+    return torch.where(moves, (pull / mass).add_(totals.centre).to(weights), weights)
 
 
 def sum_by_winner(weights: Tensor, metric: str, data: Data, targets: Data | None = None) -> Totals:
