@@ -10,10 +10,11 @@ from torch import Tensor
 
 from torchml.data import Data
 from torchml.som.lattice import Lattice
-from torchml.som.search import NARROW, Search, lift
+from torchml.som.search import Search, lift
 
 ROWS_PER_NEIGHBOURHOOD = 35
-WIDE_ROWS_PER_NEIGHBOURHOOD = 15  # over many features, the noise in a mean seldom changes which units are near
+# With more features than this, the noise in a mean seldom changes which units are near, so fewer rows do.
+WIDE, WIDE_ROWS_PER_NEIGHBOURHOOD = 64, 15
 
 
 class Kernel(NamedTuple):
@@ -37,7 +38,7 @@ class Kernel(NamedTuple):
     def enough_rows(self, n_features: int) -> int:
         """A unit is a mean over about radius^2 units' rows, so a wide neighbourhood needs few rows for each."""
         covered = self.sigma**2 if min(self.lattice.shape) > 1 else min(self.sigma**2, self.sigma / 2)
-        each = ROWS_PER_NEIGHBOURHOOD if n_features <= NARROW else WIDE_ROWS_PER_NEIGHBOURHOOD
+        each = ROWS_PER_NEIGHBOURHOOD if n_features <= WIDE else WIDE_ROWS_PER_NEIGHBOURHOOD
         return max(int(each * len(self.lattice) / covered), 1000)
 
 

@@ -13,7 +13,7 @@ from torchml.kernels import product
 
 METRICS = ("euclidean", "cosine")
 CPU_SCORES = 2**21 - 2**17  # that a thread holds at once
-NARROW = 64  # features, up to which writing the scores costs more than computing them
+NARROW = 128  # features, up to which writing the scores costs more than computing them
 
 
 def distances(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Tensor:

@@ -144,9 +144,7 @@ def _restored_on_error(model: nn.Module) -> Iterator[None]:
 @contextmanager
 def _leaving_no_trace() -> Iterator[None]:
     """Silence advice that is not for users of `fit`, and undo what Lightning does to the process."""
-    loggers = [
-        logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric", "torch.utils.cpp_extension")
-    ]
+    loggers = [logging.getLogger(name) for name in (*processes.LIGHTNING, "torch.utils.cpp_extension")]
     levels = [logger.level for logger in loggers]
     variables = {name: os.environ.get(name) for name in ("MASTER_ADDR", "MASTER_PORT", "PL_GLOBAL_SEED")}
     handlers = [signal.getsignal(number) for number in checkpoints.SIGNALS]
@@ -155,7 +153,7 @@ def _leaving_no_trace() -> Iterator[None]:
         logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            warnings.filterwarnings("ignore", module="|".join(processes.LIGHTNING))
             yield
     finally:
         checkpoints.handle_signals(*handlers)

@@ -1,5 +1,6 @@
 """Choosing devices, and launching Lightning's DDP on them."""
 
+import logging
 import os
 import sys
 import warnings
@@ -16,6 +17,8 @@ from torchml.learner import count, one_of
 from torchml.training.checkpoints import handle_signals
 from torchml.training.module import Training
 
+LIGHTNING = ("pytorch_lightning", "lightning_fabric")
+
 
 class Launched(DDPStrategy):
     """DDP in processes that `fit` starts itself, so that the user's script does not run again in each."""
@@ -23,6 +26,9 @@ class Launched(DDPStrategy):
     def setup_environment(self) -> None:
         if self._start_method == "fork":
             torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+        for name in LIGHTNING:  # a spawned process has not inherited the quiet of `fit`
+            logging.getLogger(name).setLevel(logging.ERROR)
+            warnings.filterwarnings("ignore", module=name)
         super().setup_environment()
         if not self.is_global_zero:
             warnings.simplefilter("ignore")  # the first process gives the same ones
