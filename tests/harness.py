@@ -4,7 +4,6 @@ import copy
 import random
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -93,7 +92,7 @@ class LearnerContract:
     def test_state_dict_loads_into_an_unfitted_instance(self):
         model = self.make()
         model.load_state_dict(self.model.state_dict())
-        model.to(self.model.column_names.device)
+        model.to(self.model.device)
         assert_same_state(model, self.model)
         self.assert_alike(self.answer(model, self.x), self.expected)
 
@@ -120,7 +119,7 @@ class LearnerContract:
         model = self.make()
         training = torchml.Training(model, self.x, **self.options())
         with fake_cuda() as device, torch.no_grad():
-            data = replace(training.given, device=device)
+            data = training.given.to(device)
             list(training.pipeline.to(device).learn(data, {}))
             training.pipeline.views(data)
             assert all(tensor.is_cuda for tensor in model.state_dict().values())

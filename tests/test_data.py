@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,14 +8,15 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from torchml import kernels
 from torchml.data import Data
+from torchml.processes import Processes
 
 X = torch.arange(60.0).view(20, 3)
 
 
 @given(st.integers(1, 25), st.integers(1, 25))
 def test_sums_do_not_depend_on_blocks_or_shares(batch_size, n_processes):
-    data = replace(Data.of(X), batch_size=batch_size)
-    shares = [data.split(rank, n_processes, lambda sums: sums) for rank in range(n_processes)]
+    data = Data.of(X).in_batches(batch_size)
+    shares = [data.split(Processes(rank, n_processes)) for rank in range(n_processes)]
     assert sum(share.reduce(lambda x: (x.T @ x,))[0] for share in shares).equal((X.T @ X).double())
     assert torch.cat([share.sample(7, 1).collect() for share in shares]).equal(data.sample(7, 1).collect())
 
@@ -28,16 +27,16 @@ def test_a_filter_sees_its_context_and_no_other_sequence(lengths, batch_size):
         return x + torch.nn.functional.pad(x, (0, 0, 1, -1))
 
     sequences = [X[:length] + 100 * number for number, length in enumerate(lengths)]
-    filtered = replace(Data.of(sequences), batch_size=batch_size).map(add_previous, context=1)
+    filtered = Data.of(sequences).in_batches(batch_size).map(add_previous, context=1)
     expected, chosen = torch.cat([add_previous(each) for each in sequences]), filtered.draw(3)
     assert filtered.collect().equal(expected) and filtered[chosen].equal(expected[chosen])
 
 
 def test_large_files_and_loaders_stream(monkeypatch):
-    monkeypatch.setattr("torchml.sources.SPOOL_BYTES", 100)
+    monkeypatch.setattr("torchml.loaders.SPOOL_BYTES", 100)
     monkeypatch.setattr("torchml.data.HOLD_BYTES", 100)
     data = Data.of(DataLoader(TensorDataset(X, X[:, 0]), batch_size=7))
-    assert data.on_disk and data.hold() is data and data.collect().equal(X)
+    assert data.rows.on_disk and data.hold() is data and data.collect().equal(X)
 
 
 @pytest.mark.parametrize(

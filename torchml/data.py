@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
-from itertools import accumulate
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.errors import InputError
 from torchml.kernels import allocate
-from torchml.sources import Index, Source, take
+from torchml.processes import Processes
+from torchml.rows import CPU, Chosen, Filtered, Held, Index, Items, Mapped, Recurrent, Rows, moved
+from torchml.sources import Source
 
 CPU_BLOCK = 2**19  # values: a block and what is computed from it stay in the cache
+THREADS_PER_CACHE = 4  # more threads than this bring more cache, and take larger blocks
 CUDA_BLOCK = 2**26  # values: enough to hide the cost of launching kernels
+FEWEST_ROWS = 1024  # in a block, however wide: fewer make a matrix product slow
+WIDEST_BLOCK = 2**24  # values: the most that a block grows to for the sake of large sums
 HOLD_BYTES = 2**29  # the largest working copy of rows that come from a file
+HOLD_SHARE = 1 / 3  # of a GPU's free memory: the rest is for what is computed from the rows
+LARGEST_VALUE = 1e100  # beyond it, sums of squares and their products overflow float64
+WHOLE_SEQUENCE = sys.maxsize  # the `context` of a stage whose memory has no end
 
 
 @dataclass(frozen=True)
@@ -26,159 +35,202 @@ class Data:
     """A table of rows, of which this process works on one contiguous share.
 
     Any row can be read with `data[start:stop]`, or `data[indices]` with ascending indices. A block may
-    be a view of the caller's array: never change one in place.
+    be a view of the caller's array: never change one in place. Each method gives a new view.
 
     >>> data = Data.of(torch.arange(6.0).reshape(3, 2))
     >>> data.map(torch.square).reduce(lambda x: (x.sum(0),))
     (tensor([20., 35.], dtype=torch.float64),)
     """
 
-    fetch: Callable[[Index], Any]
-    lengths: tuple[int, ...]  # of the sequences that lie end to end
+    rows: Rows
     share: range
-    dtype: torch.dtype = torch.float32
-    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    device: torch.device = CPU
     columns: Sequence[str] = ()
-    on_disk: bool = False
-    held_on: torch.device | None = None  # where the share lies ready in memory
     gaps: bool = False  # whether `check` found NaN cells
-    weights: Tensor | None = None
+    weights: Tensor | None = None  # their mean is 1
     labels: np.ndarray | None = None
     seed: int = 0
     batch_size: int | None = None
-    n_processes: int = 1
-    all_sum: Callable[[Tensor], Tensor] | None = None
+    processes: Processes = field(default_factory=Processes)
 
     @classmethod
     def of(cls, inputs: Any) -> Data:
-        """The rows of a tensor, array, DataFrame or DataLoader, or of a list of them."""
+        """The rows of a tensor, array, DataFrame, Dataset or DataLoader, of a list of them, or of any `Rows`."""
         if isinstance(inputs, Data):
             return inputs
+        if isinstance(inputs, Rows):
+            return cls(inputs, range(len(inputs)), inputs.held_on or CPU)
         source = Source(inputs)
-        return cls(
-            source.__getitem__,
-            source.lengths,
-            range(sum(source.lengths)),
-            source.dtype,
-            source.device,
-            source.columns,
-            source.on_disk,
-            held_on=source.device if source.ready else None,
-        )
+        return cls(source, range(len(source)), source.device, source.columns)
 
     @classmethod
     def of_items(cls, items: Sequence[Any], batch_size: int = 256) -> Data:
         """Rows that are not numbers yet, such as texts or pictures. Their blocks are lists."""
-        return cls(partial(_pick, items), (len(items),), range(len(items)), batch_size=batch_size)
+        return cls.of(Items(items)).in_batches(batch_size)
+
+    # Reading
 
     def __len__(self) -> int:
-        return self._ends[-1]
+        return len(self.rows)
 
     def __getitem__(self, index: Index) -> Any:
-        block = self.fetch(index)
-        if not isinstance(block, Tensor):
-            return block
-        if block.is_cpu and self.device.type == "cuda":
-            return block.pin_memory().to(self.device, non_blocking=True)
-        return block.to(self.device)
+        return moved(self.rows[index], self.device)
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """Of the sequences that lie end to end."""
+        return self.rows.lengths
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.rows.dtype
 
     @cached_property
     def n_features(self) -> int:
-        return self[:1].shape[-1]
+        return self.rows[:1].shape[-1]
 
-    @cached_property
-    def _ends(self) -> list[int]:
-        return list(accumulate(self.lengths))
+    @property
+    def has_names(self) -> bool:
+        """Whether each column has a name of its own, by which it can be matched later."""
+        return 0 < len(self.columns) == len(set(self.columns))
 
-    def slices(self, rows: range | None = None, at_least: int = 1024) -> Iterator[slice]:
-        """The blocks of `rows`, by default this process's share. An empty share has one empty block."""
-        rows = self.share if rows is None else rows
-        size = self.batch_size or max(block_values(self.device) // max(self.n_features, 1), at_least)
-        for start in range(rows.start, max(rows.stop, rows.start + 1), size):
-            yield slice(start, min(start + size, rows.stop))
+    def name(self, column: int) -> str:
+        return f"column {self.columns[column]!r}" if self.columns else f"column {column}"
+
+    def block_size(self, at_least: int = FEWEST_ROWS) -> int:
+        """The rows in a block: the caller's `batch_size`, or as many as suit the device."""
+        return self.batch_size or max(block_values(self.device) // max(self.n_features, 1), at_least)
+
+    def slices(self, at_least: int = FEWEST_ROWS) -> Iterator[slice]:
+        """The blocks of this process's share. An empty share has one empty block, so that sums have their shapes."""
+        size = self.block_size(at_least)
+        starts = self.share[::size] or [self.share.start]
+        return (slice(start, min(start + size, self.share.stop)) for start in starts)
 
     def blocks(self) -> Iterator[Any]:
         return (self[rows] for rows in self.slices())
 
-    def reduce(self, statistics: Callable[..., Sequence[Tensor]]) -> tuple[Tensor, ...]:
-        """Sum `statistics(block)`, or `statistics(block, weights)`, over all rows of all processes, in float64."""
-        sums: list[Tensor] = []
-        # Sums may be as large as features squared, so a block needs enough rows to be worth adding.
-        for rows in self.slices(at_least=max(min(4 * self.n_features, 2**24 // self.n_features), 1024)):
-            weights = () if self.weights is None else (self.weights[rows].to(self.device, self.dtype),)
-            parts = statistics(self[rows], *weights)
-            if sums:
-                torch._foreach_add_(sums, list(parts))
-            else:
-                sums = [part.to(torch.float64, copy=True) for part in parts]
-        return self.total(*sums)
+    def collect(self) -> Tensor:
+        """This process's share as one new tensor."""
+        blocks = self.blocks()
+        block = next(blocks)
+        collected = allocate(block, len(self.share), *block.shape[1:])
+        filled = 0
+        while block is not None:
+            collected[filled : filled + len(block)] = block
+            filled += len(block)
+            block = next(blocks, None)
+        return collected
 
-    def total(self, *sums: Tensor) -> tuple[Tensor, ...]:
-        """Add up each process's `sums`, in one exchange."""
-        if self.all_sum is None:
-            return sums
-        flat = self.all_sum(torch.cat([part.flatten() for part in sums]))
-        pieces = flat.split([part.numel() for part in sums])
-        return tuple(piece.view(part.shape) for piece, part in zip(pieces, sums, strict=True))
+    # Summing
+
+    def reduce(
+        self, statistics: Callable[..., Sequence[Tensor]], *aligned: Data | Tensor | range | None, at_least: int = 0
+    ) -> tuple[Tensor, ...]:
+        """Sum `statistics(block, *their blocks)` over all rows of all processes, in float64.
+
+        Args:
+            statistics: Gives a few tensors for a block, of the same shapes each time.
+            aligned: Whatever else has an entry for each row: `data.weights`, classes as a tensor, other
+                `Data`, or `range(len(data))` for the rows' positions. None is handed on as None.
+            at_least: The fewest rows that make a block worth its sums. By default they are taken to
+                be as large as the features squared.
+
+        >>> data = Data.of(torch.tensor([[1.0], [2.0], [4.0]])).in_batches(2)
+        >>> data.reduce(lambda x, weights: (weights @ x,), torch.tensor([1.0, 0.0, 10.0]))
+        (tensor([41.], dtype=torch.float64),)
+        """
+        sums: list[Tensor] = []
+        for rows in self.slices(at_least or self._rows_for_products()):
+            parts = statistics(self[rows], *(self._block_of(each, rows) for each in aligned))
+            if not sums:
+                sums = [part.to(torch.float64, copy=True) for part in parts]
+                continue
+            for total, part in zip(sums, parts, strict=True):
+                total += part
+        return self.processes.total(*sums)
+
+    def _rows_for_products(self) -> int:
+        if self.batch_size:
+            return self.batch_size
+        rows = min(4 * self.n_features, WIDEST_BLOCK // self.n_features)  # adding the sums is then a small part
+        return max(rows, FEWEST_ROWS)
+
+    def _block_of(self, aligned: Data | Tensor | range | None, rows: slice) -> Any:
+        if aligned is None:
+            return None
+        block = aligned[rows]
+        if isinstance(aligned, Tensor) and aligned.is_floating_point():
+            block = block.to(self.dtype)  # type: ignore[union-attr]
+        return moved(block, self.device)
+
+    # Other views of the same rows
+
+    def to(self, device: torch.device) -> Data:
+        """Blocks arrive on `device`."""
+        return self if device == self.device else replace(self, device=device)
+
+    def seeded(self, seed: int) -> Data:
+        return replace(self, seed=int(seed))
+
+    def in_batches(self, batch_size: int | None) -> Data:
+        """Blocks of this many rows. None leaves their size to the device."""
+        return replace(self, batch_size=batch_size)
+
+    def named(self, columns: Sequence[str]) -> Data:
+        return replace(self, columns=columns)
+
+    def annotated(self, labels: np.ndarray | None, weights: Tensor | None) -> Data:
+        """With a class and a weight for each row, in place of those that it had."""
+        return replace(self, labels=labels, weights=weights)
+
+    def split(self, processes: Processes) -> Data:
+        """The view of one of several processes. `Processes()` gives all the rows to this one."""
+        return replace(self, share=processes.share(len(self)), processes=processes)
+
+    # New rows
 
     def map(self, function: Callable[[Any], Tensor], context: int = 0) -> Data:
         """The rows `function(block)`, computed when they are read.
 
-        A filter over time gives as `context` how many rows it looks back or ahead. It then gets pieces of
-        one sequence at a time, with that many rows around them.
+        A filter over time gives as `context` how many rows it looks back or ahead, or `WHOLE_SEQUENCE`. It
+        then gets pieces of one sequence at a time, with that many rows around them.
         """
+        if context == 0:
+            return self._with_rows(Mapped(self.rows, self.device, function))
+        if context == WHOLE_SEQUENCE:
+            return self._with_rows(Recurrent(self.rows, self.device, function))
+        size = max(self.block_size(), 4 * context)  # so that little is read twice
+        return self._with_rows(Filtered(self.rows, self.device, function, context, size)).in_batches(size)
 
-        def in_context(index: Index) -> Tensor:
-            if isinstance(index, slice):
-                pieces = self._pieces(*index.indices(len(self))[:2], context)
-                return torch.cat([function(self[wide])[kept] for wide, kept in pieces] or [function(self[:1])[:0]])
-            blocks = self.slices(range(len(self)), at_least=4 * context)
-            wanted = ((rows, index[(index >= rows.start) & (index < rows.stop)]) for rows in blocks)
-            return torch.cat([take(in_context(rows), inside - rows.start) for rows, inside in wanted])
-
-        if not context:
-            return replace(self, fetch=partial(_apply, function, self), columns=(), held_on=None)
-        batch_size = max(next(self.slices(range(len(self)))).stop, 4 * context)  # so that little is read twice
-        return replace(self, fetch=in_context, columns=(), held_on=None, batch_size=batch_size)
-
-    def _pieces(self, start: int, stop: int, context: int) -> Iterator[tuple[slice, slice]]:
-        while start < stop:
-            sequence = bisect_right(self._ends, start)
-            end = self._ends[sequence]
-            first, last = max(end - self.lengths[sequence], start - context), min(end, stop)
-            yield slice(first, min(end, stop + context)), slice(start - first, last - first)
-            start = last
+    def _with_rows(self, rows: Rows) -> Data:
+        return replace(self, rows=rows, columns=())
 
     def hold(self) -> Data:
         """Keep this process's share on the device, so that it is computed once. What is too large streams on."""
-        if self.held_on == self.device:
+        if self.rows.held_on == self.device or not self._fits_on_device():
             return self
-        n_bytes = len(self.share) * self.n_features * self.dtype.itemsize
+        return replace(self, rows=Held(self.rows, self.device, self.share, self.collect()))
+
+    def _fits_on_device(self) -> bool:
+        n_bytes = len(self.share) * math.prod(self.rows[:1].shape[1:]) * self.dtype.itemsize
         if self.device.type == "cuda":
-            if n_bytes > torch.cuda.mem_get_info(self.device)[0] // 3:
-                return self
-        elif self.on_disk and n_bytes > HOLD_BYTES:
-            return self
-        held, first, stop = self.collect(), self.share.start, self.share.stop
+            free_bytes, _ = torch.cuda.mem_get_info(self.device)
+            return n_bytes <= HOLD_SHARE * free_bytes
+        return not self.rows.on_disk or n_bytes <= HOLD_BYTES
 
-        def fetch(index: Index) -> Tensor:
-            if isinstance(index, slice):
-                start, end, _ = index.indices(len(self))
-                return held[start - first : end - first] if first <= start and end <= stop else self[index]
-            inside = len(index) == 0 or (first <= index[0] and index[-1] < stop)
-            return take(held, index - first) if inside else self[index]
+    def select(self, positions: Tensor) -> Data:
+        """The rows at ascending `positions`, as one sequence. Each process keeps those of its own share."""
+        first, stop = torch.searchsorted(positions, torch.tensor([self.share.start, self.share.stop])).tolist()
+        return replace(
+            self,
+            rows=Chosen(self.rows, self.device, positions),
+            share=range(first, stop),
+            weights=None if self.weights is None else self.weights[positions],
+            labels=None if self.labels is None else self.labels[positions.numpy()],
+        )
 
-        return replace(self, fetch=fetch, held_on=self.device)
-
-    def collect(self) -> Tensor:
-        """This process's share as one new tensor."""
-        held = None
-        for rows in self.slices():
-            block = self[rows]
-            held = allocate(block, len(self.share), *block.shape[1:]) if held is None else held
-            held[rows.start - self.share.start : rows.stop - self.share.start] = block
-        assert held is not None
-        return held
+    # Randomness
 
     def generator(self, *key: int) -> torch.Generator:
         """A CPU generator that depends on the seed and `key` alone: alike on every device, process and restart."""
@@ -189,72 +241,52 @@ class Data:
         """Ascending indices: one random row from each of `size` equal stretches, so that sorted data is covered."""
         size = min(size, len(self))
         edges = torch.arange(size + 1) * len(self) // size
-        return edges[:-1] + (torch.rand(size, generator=self.generator(*key)).double() * edges.diff()).long()
+        places = torch.rand(size, generator=self.generator(*key), dtype=torch.float32)
+        return edges[:-1] + (places.double() * edges.diff()).long()
 
     def sample(self, size: int, *key: int) -> Data:
-        """The rows `draw(size, *key)`. Each process keeps those of its own share."""
-        if size >= len(self):
-            return self
-        chosen = self.draw(size, *key)
-        first, stop = torch.searchsorted(chosen, torch.tensor([self.share.start, self.share.stop])).tolist()
-        return replace(
-            self,
-            fetch=lambda index: self[chosen[index]],
-            lengths=(size,),
-            held_on=None,
-            share=range(first, stop),
-            weights=None if self.weights is None else self.weights[chosen],
-            labels=None if self.labels is None else self.labels[chosen.numpy()],
-        )
+        """The rows `draw(size, *key)`."""
+        return self if size >= len(self) else self.select(self.draw(size, *key))
 
-    def split(self, rank: int, n_processes: int, all_sum: Callable[[Tensor], Tensor]) -> Data:
-        """The view of process `rank`. Shares are contiguous, so time order survives."""
-        share = range(len(self) * rank // n_processes, len(self) * (rank + 1) // n_processes)
-        return replace(self, share=share, n_processes=n_processes, all_sum=all_sum)
+    # Checking
 
     def check(self, gaps: bool = False) -> Data:
-        """Raise an error that names the first infinity or, unless `gaps` are allowed, the first NaN."""
+        """Raise an error that names the first value that is infinite, too large or, unless `gaps` are allowed, NaN."""
         if len(self) == 0:
-            raise ValueError("the data has no rows")
-        if not isinstance(self.fetch(slice(1)), Tensor):
+            raise InputError("the data has no rows")
+        if not isinstance(self.rows[:1], Tensor):
             return self
         if self.n_features == 0:
-            raise ValueError("the data has no features")
-        found = False
+            raise InputError("the data has no features")
+        found_gaps = False
         for rows in self.slices():
-            block = self.fetch(rows)
-            if block.sum().isfinite():
+            block = self.rows[rows]
+            values = block.reshape(-1)
+            if float(values.dot(values)) < LARGEST_VALUE**2:  # the usual case, in one quick pass
                 continue
-            found = True
-            if gaps and block.nansum().isfinite():
-                continue
-            for row, *_, column in (block.isinf() if gaps else ~block.isfinite()).nonzero()[:1].tolist():
-                value = "NaN" if not gaps and block[row, ..., column].isnan().any() else "infinite"
-                raise ValueError(f"row {rows.start + row}, {self.name(column)} is {value}: drop the row or fill it in")
-        return replace(self, gaps=gaps and found)
+            self._check_values(block, rows.start, gaps)
+            found_gaps = found_gaps or bool(values.sum().isnan())
+        if self.processes.size > 1:
+            (with_gaps,) = self.processes.total(torch.tensor(float(found_gaps), device=self.device))
+            found_gaps = bool(with_gaps)
+        return replace(self, gaps=gaps and found_gaps)
 
-    def name(self, column: int) -> str:
-        return f"column {self.columns[column]!r}" if self.columns else f"column {column}"
+    def _check_values(self, block: Tensor, first_row: int, gaps: bool) -> None:
+        largest = min(LARGEST_VALUE, torch.finfo(block.dtype).max)
+        sizes = block.abs()
+        wrong = sizes > largest if gaps else ~(sizes <= largest)
+        if not wrong.any():
+            return
+        place = wrong.nonzero()[0].tolist()
+        value = block[tuple(place)].item()
+        where = f"row {first_row + place[0]}, {self.name(place[-1])}"
+        if math.isfinite(value):
+            raise InputError(f"{where} is {value:g}, which is too large to compute with: rescale the data")
+        raise InputError(f"{where} is {'NaN' if math.isnan(value) else 'infinite'}: drop the row or fill it in")
 
 
 def block_values(device: torch.device) -> int:
     """How many values to work on at once."""
-    _reuse_memory()
-    return CUDA_BLOCK if device.type == "cuda" else CPU_BLOCK * max(torch.get_num_threads() // 4, 1)
-
-
-@cache
-def _reuse_memory() -> None:
-    """Free one large, untouched allocation, after which glibc reuses smaller ones and does not map each afresh.
-
-    Otherwise a pass can spend half of its time on the page faults of its temporaries.
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8)
-
-
-def _apply(function: Callable[[Any], Tensor], data: Data, index: Index) -> Tensor:
-    return function(data[index])
-
-
-def _pick(items: Sequence[Any], index: Index) -> list[Any]:
-    return list(items[index]) if isinstance(index, slice) else [items[row] for row in index.tolist()]
+    if device.type == "cuda":
+        return CUDA_BLOCK
+    return CPU_BLOCK * max(torch.get_num_threads() // THREADS_PER_CACHE, 1)

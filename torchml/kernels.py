@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import conv2d
 
 TILE = 256  # the row length that `mix_rows` is fastest at
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
@@ -17,21 +18,20 @@ _ONEDNN_MIN_WORK = 2**21  # multiplications; a call costs about 10 microseconds 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.mT`, fastest when `a` is contiguous.
 
-    torch sends float32 products to MKL, which leaves half of an AMD processor unused. oneDNN, which
-    torch also ships, does not, but it has no gradient, so it serves only under `torch.no_grad()`.
+    torch sends float32 products to MKL, which leaves up to half of an AMD processor unused. It sends
+    convolutions to oneDNN, which does not, and a convolution with a 1 x 1 kernel is this product.
     """
-    if (
-        _ONEDNN
-        and not torch.compiler.is_compiling()
-        and not torch.is_grad_enabled()
-        and a.is_cpu
-        and a.dtype == b.dtype == torch.float32
-        and a.ndim == b.ndim == 2
-        and a.numel() * len(b) >= _ONEDNN_MIN_WORK
-    ):
-        dense = b if b.T.is_contiguous() else b.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(a, dense, None, "none", [], "")
-    return a @ b.mT
+    if torch.compiler.is_compiling() or not _suits_onednn(a, b):
+        return a @ b.mT
+    picture = a.reshape(1, -1, 1, a.shape[1]).permute(0, 3, 1, 2)  # a pixel for each row, with its channels last
+    # Dilating a 1 x 1 kernel changes nothing, but makes torch choose oneDNN on a single thread too.
+    convolved = conv2d(picture, b.contiguous()[:, :, None, None], dilation=2)
+    return convolved.permute(0, 2, 3, 1).reshape(-1, b.shape[0])
+
+
+def _suits_onednn(a: Tensor, b: Tensor) -> bool:
+    are_matrices = a.ndim == b.ndim == 2 and a.dtype == b.dtype == torch.float32
+    return _ONEDNN and a.is_cpu and are_matrices and a.numel() * b.shape[0] >= _ONEDNN_MIN_WORK
 
 
 def allocate(like: Tensor, *shape: int) -> Tensor:

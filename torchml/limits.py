@@ -6,6 +6,8 @@ from pathlib import Path
 
 import psutil
 
+from torchml.errors import InputError
+
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -24,6 +26,6 @@ def memory_limit() -> int:
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
-    """Raise a `ValueError` that names `what` and the `remedy` if `n_bytes` cannot be had."""
+    """Raise an error that names `what` and the `remedy` if `n_bytes` cannot be had."""
     if n_bytes > 2**26 and n_bytes > (limit := memory_limit()):
-        raise ValueError(f"{what} needs {n_bytes / 1e9:,.1f} GB of memory and there is {limit / 1e9:,.1f} GB: {remedy}")
+        raise InputError(f"{what} needs {n_bytes / 1e9:,.1f} GB of memory and there is {limit / 1e9:,.1f} GB: {remedy}")

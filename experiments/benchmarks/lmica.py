@@ -7,7 +7,6 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import islice
 from unittest.mock import patch
 
@@ -85,7 +84,7 @@ def layer_cost(device: torch.device) -> None:
     multiply = seconds(lambda: x.mul_(1.0), 9)
     for title, threshold in {"compiled": 0, "without a compiler": torch.inf}.items():
         with patch.object(lmica, "WORTH_COMPILING", threshold):
-            racer = layers(replace(Data.of(x), device=device), pairs="mds")
+            racer = layers(Data.of(x).to(device), pairs="mds")
             list(islice(racer, 2))
         layer = seconds(racer.__next__, 11)
         print(f"A layer of 100,000 x 4,096, {title}: {layer:.3f} s, {layer / multiply:.1f} x mul_ ({multiply:.3f} s)")
@@ -104,7 +103,7 @@ def main() -> None:
             sample_patches(pictures, int(side), n, seed) for seed, n in enumerate([n_patches, MEASURED])
         )
         started, whitening = time.perf_counter(), torchml.fit(torchml.Whitening(method="zca"), training).to(device)
-        white = replace(training, device=device).map(whitening).hold()
+        white = training.to(device).map(whitening).hold()
         sets = [white[:MEASURED], whitening(left_out[:].to(device))]
         print(f"{side} x {side}, {n_patches:,} patches. ZCA takes {time.perf_counter() - started:.1f} s", end=", ")
         print("and gives {:.4f} and {:.4f}".format(*(mean_contrast(torch.nn.Identity(), rows) for rows in sets)))

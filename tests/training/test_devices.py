@@ -1,7 +1,6 @@
 """The options and methods that the common learner tests do not reach, on a GPU if there is one and else a fake."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -25,7 +24,7 @@ def gpu():
 
 def fit(model, inputs, device, **options):
     training = torchml.Training(model, inputs, **options)
-    list(training.pipeline.to(device).learn(replace(training.given, device=device), {}))
+    list(training.pipeline.to(device).learn(training.given.to(device), {}))
     assert all(tensor.is_cuda for tensor in model.state_dict().values())
     return model
 

@@ -82,7 +82,8 @@ def test_tensorboard_gets_curves_figures_text_and_settings(tmp_path):
         ({"accelerator": "mps"}, "accelerator"),
         ({"devices": 0}, "devices"),
         ({"resume": "nowhere"}, "no checkpoint"),
-        ({"labels": [1]}, "each of the 501 rows"),
+        ({"labels": [1]}, "does not use labels"),
+        ({"weights": [1]}, "each of the 501 rows"),
         ({"weights": -np.ones(501)}, "row 0"),
     ],
 )

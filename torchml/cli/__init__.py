@@ -16,6 +16,7 @@ import typer
 from torchml.cli import apply, demo
 from torchml.cli.options import with_groups
 from torchml.cli.terminal import complain, say
+from torchml.errors import InputError
 
 
 def build() -> typer.Typer:
@@ -41,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 warnings.simplefilter("ignore", advice_for_programmers)
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", sys.stderr)
             return typer.main.get_command(build()).main(arguments, "torchml", standalone_mode=False) or 0
-    except ValueError as error:
+    except InputError as error:
         complain("error", error)
     except OSError as error:
         remedy = ": free some space or give another --out" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""

@@ -9,6 +9,7 @@ import typer
 
 from torchml.cli.options import with_parameters
 from torchml.cli.run import MODEL, Run
+from torchml.errors import InputError
 from torchml.files.options import Reading
 
 
@@ -30,11 +31,11 @@ def command_for(appliers: Mapping[str, Callable]) -> Callable:
             notes = read_notes(path)
             trained_by = str(notes.get("command"))
             if trained_by not in appliers:
-                raise ValueError(f"{path} was not saved by a torchml command: use it with torchml.load")
+                raise InputError(f"{path} was not saved by a torchml command: use it with torchml.load")
             taken = inspect.signature(appliers[trained_by]).parameters
             given = {name: value for name, value in options.items() if value != extra[name].default}
             for name in given.keys() - taken.keys():
-                raise ValueError(f"--{name.replace('_', '-')} is not for a model from torchml {trained_by}")
+                raise InputError(f"--{name.replace('_', '-')} is not for a model from torchml {trained_by}")
             offered = {"model": load(path), "model_path": path, "notes": notes}
             offered |= {"files": files, "run": run, "reading": reading}
             appliers[trained_by](**{name: offered[name] for name in offered if name in taken}, **given)

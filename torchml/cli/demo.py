@@ -10,6 +10,7 @@ import typer
 
 from torchml.cli.run import numbered_folders, tensorboard_command
 from torchml.cli.terminal import say
+from torchml.errors import InputError
 
 JOBS = ["ica", "som", "scenes", "forecast", "text", "images", "select"]
 
@@ -20,7 +21,7 @@ def command(
     """Run every method on built-in data, in under a minute."""
     folder = out or next(folder for folder in numbered_folders("demo") if not folder.exists())
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise ValueError(f"{folder} is in use: give --out a new or empty folder")
+        raise InputError(f"{folder} is in use: give --out a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
     for job in JOBS:
         with redirect_stdout(io.StringIO()):

@@ -8,6 +8,7 @@ import typer
 from torchml.cli.options import whole_numbers
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
+from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
 if TYPE_CHECKING:
@@ -36,10 +37,10 @@ def command(
     backtest: Annotated[bool, typer.Option(help="Also fit without the last fifth, and test on it.")] = True,
 ) -> dict[str, Any]:
     """Forecast a series, with intervals and a backtest."""
+    from torchml.checks import positive
     from torchml.files.table import read_table
     from torchml.forecast.forecaster import Forecaster
     from torchml.forecast.timeline import time_columns
-    from torchml.learner import positive
 
     with run.start("forecast"):
         positive("--coverage", coverage, at_most=1)
@@ -80,9 +81,9 @@ def apply(
     from torchml.forecast.timeline import time_columns
 
     if len(files) > 1:
-        raise ValueError(f"a forecast follows one history, and there are {len(files)} files: give one")
+        raise InputError(f"a forecast follows one history, and there are {len(files)} files: give one")
     if horizon and horizon > model.horizon:
-        raise ValueError(f"the model forecasts {model.horizon} steps: train another with --horizon {horizon}")
+        raise InputError(f"the model forecasts {model.horizon} steps: train another with --horizon {horizon}")
     table = read_table(files[0], reading)
     if not notes["has_header"] and not table.has_header:
         names, clock = ([table.column(name) for name in notes[key]] for key in ("columns", "time"))
@@ -92,7 +93,7 @@ def apply(
         names, clock = table.match(notes["columns"]), time_columns(table)
     series = _series(table, names, clock, notes["every"], run)
     if clock and series.calendar.step != notes["step"]:
-        raise ValueError(
+        raise InputError(
             f"the model was trained on steps of {notes['step']}, and {files[0]} has steps of "
             f"{series.calendar.step}: train another model on it"
         )
@@ -126,7 +127,7 @@ def _target(table: "Table", column: str | None, clock: list[str]) -> str:
     numeric = [name for name in table.numeric if name not in clock]
     if len(numeric) != 1:
         names = ", ".join((numeric or table.names)[:30])
-        raise ValueError(f"{table.path} has {len(numeric)} columns of numbers: give --column one of {names}")
+        raise InputError(f"{table.path} has {len(numeric)} columns of numbers: give --column one of {names}")
     return numeric[0]
 
 
@@ -141,7 +142,7 @@ def _series(table: "Table", names: list[str], clock: list[str], every: str | Non
     rows = pd.DataFrame(table.numbers(names, gaps=True), read_times(table, clock), names)
     if (timeless := rows.index.isna() & rows[names[0]].notna().to_numpy()).any():
         row = table.rows[timeless.argmax()]
-        raise ValueError(f"{table.path}, row {row} has a value but no valid time: correct it, or give --skip {row}")
+        raise InputError(f"{table.path}, row {row} has a value but no valid time: correct it, or give --skip {row}")
     series = repair(rows[rows.index.notna()], every)
     say("\n".join(series.describe()))
     run.save_csv("repairs.csv", series.repairs.assign(time=series.labels(series.repairs["time"])))

@@ -11,6 +11,7 @@ import torchml
 from torchml.cli.options import whole_numbers
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
+from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
 if TYPE_CHECKING:
@@ -46,15 +47,15 @@ def command(
         recording = read_recording(files, reading)
         say(recording.describe())
         if len(recording.names) < 2:
-            raise ValueError(f"{files[0]} has one channel, and ICA needs one for each source: give two or more")
+            raise InputError(f"{files[0]} has one channel, and ICA needs one for each source: give two or more")
         if rate and recording.rate and rate != recording.rate:
-            raise ValueError(f"{files[0]} has {recording.rate:g} samples a second, not {rate:g}: drop --rate")
+            raise InputError(f"{files[0]} has {recording.rate:g} samples a second, not {rate:g}: drop --rate")
         rate = recording.rate or rate
         if rate is not None and not rate > 0:
-            raise ValueError(f"--rate must be above 0, not {rate:g}")
+            raise InputError(f"--rate must be above 0, not {rate:g}")
         if highpass is not None and rate is None:
-            raise ValueError("--highpass needs --rate, the number of samples a second")
-        model = ica if highpass is None else torchml.Pipeline(torchml.HighPass(highpass, rate), ica)
+            raise InputError("--highpass needs --rate, the number of samples a second")
+        model = ica if highpass is None or rate is None else torchml.Pipeline(torchml.HighPass(highpass, rate), ica)
 
         run.fit(model, recording.values)
         run.save_model(model, columns=recording.names, rate=rate)
@@ -85,7 +86,7 @@ def apply(
     say(recording.describe())
     *filters, ica = _stages(model)
     if filters and recording.rate not in (None, notes["rate"]):
-        raise ValueError(f"the model's filter is for {notes['rate']:g} Hz, not {recording.rate:g}: resample")
+        raise InputError(f"the model's filter is for {notes['rate']:g} Hz, not {recording.rate:g}: resample")
     if removed is None:
         return _write_sources(model, recording, recording.rate or notes["rate"], run)
 
@@ -119,9 +120,9 @@ def demo(folder: Path) -> str:
 def learner(method: Method, **arguments: Any) -> Any:
     given = {name: value for name, value in arguments.items() if value is not None}
     if method == Method.lmica and given.keys() & {"tol", "max_iter"}:
-        raise ValueError("--tol and --max-iter are not for lmica: give --layers")
+        raise InputError("--tol and --max-iter are not for lmica: give --layers")
     if method != Method.lmica and "n_layers" in given:
-        raise ValueError("--layers is for --method lmica")
+        raise InputError("--layers is for --method lmica")
     name = {"natural-gradient": "NaturalGradientICA", "fastica": "FastICA", "lmica": "LMICA"}[method]
     return getattr(torchml, name)(**given)
 

@@ -7,6 +7,7 @@ import typer
 
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
+from torchml.errors import InputError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -56,12 +57,12 @@ def apply(
     from torchml.files.images import list_images
 
     for missing in (file for file in files if not file.exists()):
-        raise ValueError(f"{missing} does not exist: give pictures, or folders of them")
+        raise InputError(f"{missing} does not exist: give pictures, or folders of them")
     paths = [path for file in files for path in (list_images(file) if file.is_dir() else [file])]
     one_folder = len(files) == 1 and files[0].is_dir()
     vectors = model.embed(paths)
     if vectors.isnan().all():
-        raise ValueError("none of the files can be read as a picture, and this model takes pictures")
+        raise InputError("none of the files can be read as a picture, and this model takes pictures")
     table = _assignments(model, vectors, [path.relative_to(files[0]) for path in paths] if one_folder else paths, run)
     names = [*model.names, ""]  # position -1 is for an unreadable picture
     cosines, known = model.similar(vectors, similar or 5)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from torchml.cli.run import Run
+from torchml.errors import InputError
 from torchml.files.options import Reading
 
 
@@ -61,7 +62,7 @@ GROUPS: dict[Any, Callable] = {Run: run_options, Reading: table_options}
 def whole_numbers(text: str, option: str) -> list[int]:
     parts = text.replace(",", " ").split()
     if not parts or not all(map(str.isdecimal, parts)):
-        raise ValueError(f"{option} takes whole numbers with commas between, such as 2,5, not {text!r}")
+        raise InputError(f"{option} takes whole numbers with commas between, such as 2,5, not {text!r}")
     return [int(part) for part in parts]
 
 

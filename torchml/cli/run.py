@@ -14,10 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchml.cli.terminal import is_first_process, say
+from torchml.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from torchml.reports import Report
 
 CHECKPOINT = Path("tensorboard", "checkpoint.ckpt")
 METRICS = "metrics.json"
@@ -81,6 +84,13 @@ class Run:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
+    def write(self, report: "Report") -> None:
+        """Save a report's files, keep its metrics, and print its findings."""
+        if is_first_process():
+            report.save(self._staging)
+            self.metrics.update(report.metrics)
+            say(str(report))
+
     def save_model(self, model: Any, **notes: Any) -> None:
         from torchml.files.models import save
 
@@ -102,7 +112,7 @@ class Run:
     def _default_folder(self) -> Path:
         """The first free one of runs/ica, runs/ica-2, ..., or the last one used, to resume or overwrite."""
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            raise ValueError("several processes must agree on a folder: give --out")
+            raise InputError("several processes must agree on a folder: give --out")
         folders, last = numbered_folders(self.command), None
         while (folder := next(folders)).exists():
             last = folder
@@ -110,14 +120,14 @@ class Run:
 
     def _refuse_to_overwrite(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
-            raise ValueError(f"{self.folder} is a file: give --out a folder")
+            raise InputError(f"{self.folder} is a file: give --out a folder")
         interrupted = (self.folder / CHECKPOINT).exists()
         if self.overwrite or (interrupted and self.resume):
             return
         if interrupted:
-            raise ValueError(f"{self.folder} holds an interrupted run: give --resume, --overwrite or another --out")
+            raise InputError(f"{self.folder} holds an interrupted run: give --resume, --overwrite or another --out")
         if (self.folder / METRICS).exists() or (self.folder / MODEL).exists():
-            raise ValueError(f"{self.folder} holds a finished run's results: give another --out, or --overwrite")
+            raise InputError(f"{self.folder} holds a finished run's results: give another --out, or --overwrite")
 
     def _publish(self, earlier_logs: set[Path]) -> None:
         from torchml.files.results import write_json
@@ -125,7 +135,7 @@ class Run:
         names = sorted(p.relative_to(self._staging).as_posix() for p in self._staging.rglob("*") if p.is_file())
         write_json(self.path(METRICS), {"command": self.command, **self.metrics, "results": names})
         if not self.overwrite and (taken := [name for name in names if (self.folder / name).exists()]):
-            raise ValueError(f"{self.folder / taken[0]} exists already: give another --out, or --overwrite")
+            raise InputError(f"{self.folder / taken[0]} exists already: give another --out, or --overwrite")
         outdated = self._earlier_results()
         for name in [*names, METRICS]:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)

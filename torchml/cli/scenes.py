@@ -9,6 +9,7 @@ import typer
 from torchml.cli.ica import Method, learner
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
+from torchml.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,7 +38,7 @@ def command(
 
     with run.start("scenes"):
         if samples <= patch**2:
-            raise ValueError(f"patches of {patch} x {patch} need more than {patch**2:,} samples: raise --samples")
+            raise InputError(f"patches of {patch} x {patch} need more than {patch**2:,} samples: raise --samples")
         require_memory(4.4 * patch**2 * samples, f"training on {samples:,} patches", "lower --samples or --patch")
         layers = layers or (1000 if method == Method.lmica else None)
         model = learner(method, n_components=components, n_layers=layers, max_iter=max_iter)
@@ -63,7 +64,7 @@ def apply(model: Any, notes: dict[str, Any], files: list[Path], run: Run) -> Non
     for number, path in enumerate(paths):
         picture = read_image(path, grey=True)[0]
         if min(picture.shape) < side:
-            raise ValueError(f"{path} is smaller than the model's patches of {side} x {side}: leave it out")
+            raise InputError(f"{path} is smaller than the model's patches of {side} x {side}: leave it out")
         patches = picture.unfold(0, side, side).unfold(1, side, side).flatten(2)
         write_array(run.path(f"sources-{number}-{path.stem}.npy"), [model(patches).numpy()], len(patches))
     run.metrics.update(pictures=len(paths))

@@ -10,6 +10,7 @@ import typer
 import torchml
 from torchml.cli.run import Run
 from torchml.cli.terminal import say
+from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def command(
         if features:
             chosen = table.choose(features)
             if unfit := [name for name in chosen if name not in names]:
-                raise ValueError(f"--features: {listed(unfit)} is not among the features {listed(names)}")
+                raise InputError(f"--features: {listed(unfit)} is not among the features {listed(names)}")
             selectors["own"] = torchml.FeatureSelector(rule.value, chosen=[names.index(name) for name in chosen])
 
         model = torchml.FeatureSelector(**selectors["own" if features else rule].arguments)
@@ -78,7 +79,7 @@ def apply(model: Any, notes: dict[str, Any], files: list[Path], run: Run, readin
     from torchml.files.table import read_table
 
     if len(files) > 1:
-        raise ValueError(f"a selection is applied to one table, not {len(files)}")
+        raise InputError(f"a selection is applied to one table, not {len(files)}")
     table = read_table(files[0], reading)
     names = table.match(notes["columns"])
     selected = [names[position] for position in model.selected]
@@ -108,11 +109,11 @@ def _labels(table: "Table", column: str) -> list[str]:
     sizes = Counter(labels)
     for gap in (label for label in sizes if is_gap(label) and label.lower() != "none"):
         row = table.rows[labels.index(gap)]
-        raise ValueError(f"{where}: the label of row {row} is missing: fill it in, or give --skip {row}")
+        raise InputError(f"{where}: the label of row {row} is missing: fill it in, or give --skip {row}")
     if len(sizes) == 1:
-        raise ValueError(f"{where} has one class only, {labels[0]!r}: give --label a column with two or more")
+        raise InputError(f"{where} has one class only, {labels[0]!r}: give --label a column with two or more")
     if len(sizes) > min(MOST_CLASSES, len(labels) / 2):
-        raise ValueError(f"{where} has {len(sizes):,} different values: give --label a column of classes")
+        raise InputError(f"{where} has {len(sizes):,} different values: give --label a column of classes")
     say("  classes: " + ", ".join(f"{name[:30]} ({size:,})" for name, size in sizes.most_common(12)))
     return labels
 

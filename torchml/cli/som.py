@@ -9,6 +9,7 @@ import typer
 
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
+from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def command(
         rows = read_rows(file, replace(reading, ignore=[*reading.ignore, *filter(None, [label])]), gaps=True)
         say(rows.describe())
         labels = rows.table.texts(label) if label and rows.table else None
-        run.fit(som, replace(Data.of(rows.values), columns=rows.names), labels=labels)
+        run.fit(som, Data.of(rows.values).named(rows.names), labels=labels)
         if is_first_process():
             unit_clusters = som.clusters(clusters).tolist()
             run.save_model(som, columns=rows.names, clusters=unit_clusters)
@@ -59,7 +60,7 @@ def apply(model: Any, notes: dict[str, Any], files: list[Path], run: Run, readin
     from torchml.files.rows import read_rows
 
     if len(files) > 1:
-        raise ValueError(f"a map takes one table at a time, not {len(files)} files")
+        raise InputError(f"a map takes one table at a time, not {len(files)} files")
     rows = read_rows(files[0], reading, notes["columns"], gaps=True)
     say(rows.describe())
     _write_results(model, notes["clusters"], rows, run)
@@ -87,7 +88,7 @@ def demo(folder: Path) -> str:
 
 def _sides(shape: str | None) -> Any:
     if shape is not None and not re.fullmatch(r"\s*\d+\s*([xX\u00d7,]\s*\d+\s*)?", shape):
-        raise ValueError(f"--shape takes rows x columns, such as 20x30, not {shape!r}")
+        raise InputError(f"--shape takes rows x columns, such as 20x30, not {shape!r}")
     return shape and [int(side) for side in re.findall(r"\d+", shape)]
 
 
@@ -155,18 +156,17 @@ def _draw(som: "SOM", unit_clusters: list[int], names: list[str], run: Run) -> N
 
 def _measure_imputation(som: "SOM", rows: "Rows", run: Run) -> None:
     """Hide known cells from a second map, and see how well it brings them back."""
-    from dataclasses import replace
 
     import torch
 
-    data = replace(som.read(rows.values), seed=run.seed)
+    data = som.read(rows.values).seeded(run.seed)
     x = data[data.draw(MEASURED_ROWS)]
     x = x[:, ~x.isnan().all(0)]
     hidden = torch.rand(x.shape, generator=data.generator(1)) < HIDDEN_SHARE
     hidden &= (x == x) & ((x == x) & ~hidden).any(0)
     rest = x.masked_fill(hidden, torch.nan)
-    second = type(som)(**som.arguments).to(x.dtype)
-    list(second.learn(replace(second.read(rest), seed=run.seed), {}))  # here alone, whatever processes the run has
+    second = som.unfitted()
+    second.fit_to(second.read(rest).seeded(run.seed))  # here alone, whatever processes the run has
     mean = x.nanmean(0)
     spread = (x - mean).square().nanmean(0).sqrt()
     errors = [((guess - x) / spread)[hidden] for guess in (second.impute(rest), mean)]

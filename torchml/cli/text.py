@@ -7,6 +7,7 @@ import typer
 
 from torchml.cli.run import Run
 from torchml.cli.terminal import say
+from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def command(
         say(corpus.description)
         labels = None if label is None else corpus.table.texts(label)
         if labels is not None and not 0 < (classes := len(set(labels) - {""})) <= MOST_CLASSES:
-            raise ValueError(f"column {label!r} has {classes:,} different values: give --label a column of classes")
+            raise InputError(f"column {label!r} has {classes:,} different values: give --label a column of classes")
         run.fit(model, corpus.texts)
         run.save_model(model, columns=corpus.columns if corpus.table.has_header else [], files=not corpus.columns)
         found = model.assign(corpus.texts)

@@ -9,6 +9,7 @@ from itertools import filterfalse, zip_longest
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.columns import IDENTIFIER
 from torchml.files.dialect import BLANKS, Dialect, Rows, find_dialect, usual_width
 from torchml.files.layout import Grid, find_header
@@ -97,7 +98,7 @@ def _parse(data: bytes, dialect: Dialect, width: int, skipped: list[int], plain:
     except pd.errors.ParserError as error:
         if long := re.search(r"in line (\d+), saw", str(error)):
             raise _uneven(long[1], "more") from error
-        raise ValueError(f"{error}: save it again as CSV") from error
+        raise InputError(f"{error}: save it again as CSV") from error
     kinds = [dtype.kind for dtype in cells.dtypes]
     numbers = {column: gaps for column, gaps in plain.items() if kinds[column] in "if"}
     if len(numbers) < len(plain):  # something other than a number came later
@@ -140,7 +141,7 @@ def _empty_rows(text: str, dialect: Dialect, suspects: pd.Index, width: int) -> 
 
 
 def _uneven(row: object, more: str) -> ValueError:
-    return ValueError(
+    return InputError(
         f"row {row} has {more} cells than the table has columns: correct it, "
         f"leave it out with --skip {row}, or give the right --delimiter or --header"
     )

@@ -12,6 +12,7 @@ from itertools import islice
 from statistics import multimode
 from typing import Any
 
+from torchml.errors import InputError
 from torchml.files.layout import HEAD, is_value
 from torchml.files.numbers import is_gap, is_number
 from torchml.files.options import Reading
@@ -60,7 +61,7 @@ def find_dialect(text: str, reading: Reading) -> Dialect:
                 if dialect.delimiter in ("\t", WHOLE_LINES):  # often written unquoted: a quote is just a quote
                     return replace(dialect, quoting=csv.QUOTE_NONE)
                 if records.line_num > end + 1 or "end of data" in str(error):
-                    raise ValueError(f"a quote on line {end + 1} is not closed: close it or remove it") from error
+                    raise InputError(f"a quote on line {end + 1} is not closed: close it or remove it") from error
 
 
 def usual_width(rows: Rows) -> int:
@@ -114,7 +115,7 @@ def _is_one_column(rows: Rows, reading: Reading) -> bool:
     if words or any(re.search(r",0\d|^-0,", line) or "," not in line for line in values):
         return True
     if reading.decimal is None and not any("." in line for line in values):
-        raise ValueError(
+        raise InputError(
             f"{values[0]!r} may be one number or two: give --decimal , for one column, or --delimiter , for two"
         )
     return reading.decimal == ","

@@ -8,6 +8,7 @@ import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
+from torchml.errors import InputError
 from torchml.limits import require_memory
 
 Picture = str | os.PathLike | Image.Image | np.ndarray | Tensor
@@ -25,7 +26,7 @@ def list_images(folder: str | os.PathLike) -> list[Path]:
     """The picture files under `folder`, sorted. Hidden files and the figures of earlier runs are left out."""
     folder = Path(folder)
     if not folder.is_dir():
-        raise ValueError(f"{folder} is not a folder: give the folder that holds the pictures")
+        raise InputError(f"{folder} is not a folder: give the folder that holds the pictures")
     paths, visited = [], set()
     for parent, children, names in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -37,7 +38,7 @@ def list_images(folder: str | os.PathLike) -> list[Path]:
         children[:] = sorted(name for name in children if not name.startswith("."))
         paths += [here / name for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
     if not paths:
-        raise ValueError(f"{folder} holds no pictures: give a folder of JPEG, PNG, TIFF or similar files")
+        raise InputError(f"{folder} holds no pictures: give a folder of JPEG, PNG, TIFF or similar files")
     return sorted(paths)
 
 
@@ -66,11 +67,11 @@ def read_image(picture: Picture, *, grey: bool = False, longest: int | None = No
                 return _render(image, grey, longest)
         return _render(picture if isinstance(picture, Image.Image) else _from_array(picture), grey, longest)
     except UnidentifiedImageError:
-        raise ValueError(f"{name} is damaged or in an unknown format: save it as JPEG or PNG") from None
+        raise InputError(f"{name} is damaged or in an unknown format: save it as JPEG or PNG") from None
     except (Image.DecompressionBombError, MemoryError) as error:
-        raise ValueError(f"{name} has too many pixels: shrink it ({error!r})") from None
+        raise InputError(f"{name} has too many pixels: shrink it ({error!r})") from None
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
-        raise ValueError(f"{name} cannot be read: {error}") from None
+        raise InputError(f"{name} cannot be read: {error}") from None
 
 
 def _render(image: Image.Image, grey: bool, longest: int | None) -> Tensor:
@@ -97,7 +98,7 @@ def _unit_range(values: np.ndarray) -> np.ndarray:
     """Values in [0, 1]: divided by the usual white of their type or, if they lie outside of that, stretched."""
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
-        raise ValueError("it has pixels that are NaN or infinite; replace them")
+        raise InputError("it has pixels that are NaN or infinite; replace them")
     whites = (1,) if values.dtype.kind == "f" else (65535,) if values.dtype.str[1:] == "u2" else (1, 255, 65535)
     if low >= 0 and high <= whites[-1]:
         low, high = 0, min(white for white in whites if white >= high)
@@ -109,7 +110,7 @@ def _from_array(array: np.ndarray | Tensor) -> Image.Image:
     if values.ndim == 3 and values.shape[0] <= 4 and (isinstance(array, Tensor) or values.shape[2] > 4):
         values = values.transpose(1, 2, 0)
     if values.ndim not in (2, 3) or not values.size or np.atleast_3d(values).shape[2] > 4:
-        raise ValueError(f"its shape is {values.shape}; give height x width, with at most 4 channels")
+        raise InputError(f"its shape is {values.shape}; give height x width, with at most 4 channels")
     if values.ndim == 3 and values.shape[2] == 1:
         values = values[..., 0]
     if values.dtype != np.uint8:

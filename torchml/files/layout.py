@@ -8,6 +8,7 @@ from statistics import median
 
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.numbers import is_gap, is_number, parse, without_unit
 from torchml.files.options import Reading
 from torchml.files.times import is_time
@@ -39,7 +40,7 @@ def find_header(head: list[list[str]], reading: Reading) -> tuple[list[str] | No
     """The column names, if any, and the number of rows above the data."""
     if reading.header is not None:
         if not 0 <= reading.header <= len(head):
-            raise ValueError(f"--header {reading.header} is not one of the first {len(head)} rows, or 0")
+            raise InputError(f"--header {reading.header} is not one of the first {len(head)} rows, or 0")
         return (head[reading.header - 1] if reading.header else None), reading.header
     rows = {
         index: {column: cell for column, cell in enumerate(row[:WIDEST]) if cell}
@@ -80,7 +81,7 @@ def _above_values(rows: Rows, typed: dict[int, bool], usual: int, reading: Readi
         first = min(rows) if first is None else first
         above = list(rows.get(first - 1, {}).values())
         if len(above) > 1 and not above[0].startswith("#") and not any(map(is_value, above)):
-            raise ValueError(
+            raise InputError(
                 f"row {first} has {len(above)} names for {usual} columns: correct it, or give --skip {first}"
             )
         return first, _are_numbered_names(first, rows, typed)
@@ -128,7 +129,7 @@ def _are_numbered_names(index: int, rows: Rows, typed: dict[int, bool]) -> bool:
 
 
 def _undecided(index: int, why: str) -> ValueError:
-    return ValueError(
+    return InputError(
         f"row {index + 1} may be column names or data ({why}): give --header {index + 1} for names, or --header 0"
     )
 

@@ -10,11 +10,13 @@ from safetensors import SafetensorError, safe_open
 from torch import nn
 
 import torchml
+from torchml.errors import InputError
 from torchml.files.atomic import atomic
+from torchml.learned import Learned
 from torchml.learner import Learner
 from torchml.pipeline import Pipeline
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(model: nn.Module, path: str | PathLike[str], **notes: Any) -> None:
@@ -40,11 +42,11 @@ def load(path: str | PathLike[str]) -> Any:
         model = _build(json.loads(metadata["model"]))
         tensors = safetensors.torch.load(Path(path).read_bytes())
         model.load_state_dict(tensors, assign=True)
-        if not all(part.consistent() for part in model.modules() if isinstance(part, Learner)):
-            raise ValueError("its sizes do not agree")
+        if not all(part.consistent() for part in model.modules() if isinstance(part, Learned)):
+            raise InputError("its sizes do not agree")
     except (LookupError, AttributeError, TypeError, ValueError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:300]
-        raise ValueError(f"{path} is damaged or not a torchml model: {cause}") from error
+        raise InputError(f"{path} is damaged or not a torchml model: {cause}") from error
     return model
 
 
@@ -56,7 +58,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
     """The class and the arguments from which an unfitted twin of `model` is built."""
     name = type(model).__name__
     if name not in torchml.MODULES or type(model) is not getattr(torchml, name):
-        raise ValueError(f"a model file holds torchml's modules only, not {name}: save its state_dict instead")
+        raise InputError(f"a model file holds torchml's modules only, not {name}: save its state_dict instead")
     if isinstance(model, Pipeline):
         return {"class": name, "stages": [describe(stage) for stage in model]}
     return {"class": name, "arguments": model.arguments}
@@ -65,7 +67,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
 def _build(description: dict[str, Any]) -> Learner | Pipeline:
     name = description["class"]
     if name not in torchml.MODULES:
-        raise ValueError(f"it names an unknown class, {name!r}")
+        raise InputError(f"it names an unknown class, {name!r}")
     stages = [_build(stage) for stage in description.get("stages", [])]
     return getattr(torchml, name)(*stages, **description.get("arguments", {}))
 
@@ -75,12 +77,12 @@ def _metadata(path: str | PathLike[str]) -> dict[str, str]:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
     except SafetensorError as error:
-        raise ValueError(f"{path} is truncated or not a model file: {error}") from error
+        raise InputError(f"{path} is truncated or not a model file: {error}") from error
     version = metadata.get("format_version", "")
     if not version.isdecimal():
-        raise ValueError(f"{path} is not a torchml model: it has no format version")
+        raise InputError(f"{path} is not a torchml model: it has no format version")
     if int(version) > FORMAT_VERSION:
-        raise ValueError(f"{path} has format {version}, newer than this torchml's {FORMAT_VERSION}: upgrade torchml")
+        raise InputError(f"{path} has format {version}, newer than this torchml's {FORMAT_VERSION}: upgrade torchml")
     return metadata
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torchml.errors import InputError
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -32,9 +34,9 @@ class Reading:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal is '.' or ',', not {self.decimal!r}")
+            raise InputError(f"--decimal is '.' or ',', not {self.decimal!r}")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise ValueError(f"--delimiter is one character, 'tab' or 'space', not {self.delimiter!r}")
+            raise InputError(f"--delimiter is one character, 'tab' or 'space', not {self.delimiter!r}")
 
 
 DEFAULT = Reading()

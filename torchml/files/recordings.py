@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.atomic import atomic
 from torchml.files.options import Reading
 from torchml.files.results import write_array, write_table
@@ -80,7 +81,7 @@ def read_recording(paths: Sequence[Path], reading: Reading, columns: Sequence[st
     if all(path.suffix.lower() in SOUNDS for path in paths):
         return _read_sounds(paths, columns)
     if len(paths) > 1:
-        raise ValueError("several files are for sound, one for each microphone: give one table or .npy")
+        raise InputError("several files are for sound, one for each microphone: give one table or .npy")
     return Recording(**vars(read_rows(paths[0], reading, columns)))
 
 
@@ -98,11 +99,11 @@ def _read_sounds(paths: Sequence[Path], columns: Sequence[str] | None) -> Record
                 rates.append(sound.samplerate)
                 subtype = sound.subtype
         except soundfile.LibsndfileError as error:
-            raise ValueError(f"{path} is not a sound file ({error.error_string}): save it as wav") from error
+            raise InputError(f"{path} is not a sound file ({error.error_string}): save it as wav") from error
         if not len(sounds[-1]):
-            raise ValueError(f"{path} has no samples")
+            raise InputError(f"{path} has no samples")
         if rates[-1] != rates[0]:
-            raise ValueError(f"{paths[0]} has {rates[0]} Hz and {path} has {rates[-1]} Hz: resample one")
+            raise InputError(f"{paths[0]} has {rates[0]} Hz and {path} has {rates[-1]} Hz: resample one")
     shortest, longest = min(map(len, sounds)), max(map(len, sounds))
     if shortest < longest:
         warnings.warn(f"the files have {shortest:,} to {longest:,} samples: cut to the shortest", stacklevel=2)
@@ -111,5 +112,5 @@ def _read_sounds(paths: Sequence[Path], columns: Sequence[str] | None) -> Record
     if len(set(names)) != values.shape[1]:
         names = [f"column_{position}" for position in range(values.shape[1])]
     if columns and len(columns) != len(names):
-        raise ValueError(f"the sound has {len(names)} channels, and the model was trained on {len(columns)}")
+        raise InputError(f"the sound has {len(names)} channels, and the model was trained on {len(columns)}")
     return Recording(paths[0], values, names, None, rates[0], subtype, len(paths))

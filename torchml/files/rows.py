@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 from torchml.files.table import Table, read_table
 from torchml.limits import require_memory
@@ -54,9 +55,9 @@ def read_rows(
     values = _read_array(path)
     names = [f"column_{position}" for position in range(values.shape[1])]
     if reading.use or reading.ignore:
-        raise ValueError(f"{path}: --use and --ignore are for tables: save the array with only those columns")
+        raise InputError(f"{path}: --use and --ignore are for tables: save the array with only those columns")
     if columns is not None and len(columns) != len(names):
-        raise ValueError(f"{path} has {len(names)} columns, and the model was trained on {len(columns)}")
+        raise InputError(f"{path} has {len(names)} columns, and the model was trained on {len(columns)}")
     if reading.missing:
         require_memory(3 * 8 * values.size, f"--missing on {path}", "write the gaps as NaN in the file")
         values = np.where(np.isin(values, np.array(reading.missing, float).astype(values.dtype)), np.nan, values)
@@ -67,7 +68,7 @@ def _read_array(path: Path) -> np.ndarray:
     try:
         values = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError, OverflowError) as error:
-        raise ValueError(f"{path} is not a whole .npy file of numbers ({error}): save it again") from error
+        raise InputError(f"{path} is not a whole .npy file of numbers ({error}): save it again") from error
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
-        raise ValueError(f"{path} holds {values.dtype} of shape {values.shape}: save real numbers as (rows, columns)")
+        raise InputError(f"{path} holds {values.dtype} of shape {values.shape}: save real numbers as (rows, columns)")
     return values.reshape(len(values), -1)

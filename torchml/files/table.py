@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.columns import Column, Kind
 from torchml.files.delimited import read_delimited
 from torchml.files.layout import Grid
@@ -40,11 +41,11 @@ def read_table(path: str | os.PathLike, reading: Reading = DEFAULT) -> "Table":
         elif form in (".jsonl", ".ndjson", ".json"):
             grid = read_json_lines(read_text(path), reading)
         elif form in (".xls", ".ods", ".zip", ".npy", ".npz", ".wav", ".mat", ".pdf", ".docx"):
-            raise ValueError(f"a {form} file is not read as a table: save it as CSV or xlsx")
+            raise InputError(f"a {form} file is not read as a table: save it as CSV or xlsx")
         else:
             grid = read_delimited(read_text(path), reading)
     except ValueError as error:
-        raise ValueError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
     return Table(path, grid, reading)
 
 
@@ -62,7 +63,7 @@ class Table:
 
     def __init__(self, path: Path, grid: Grid, reading: Reading) -> None:
         if grid.cells.empty:
-            raise ValueError(f"{path} has no rows of data")
+            raise InputError(f"{path} has no rows of data")
         self.path, self.reading, self.rows = path, reading, grid.cells.index
         self.has_header, self.title_rows, self.empty_rows = grid.names is not None, grid.title_rows, grid.empty_rows
         self.columns: dict[str, Column] = {}
@@ -106,7 +107,7 @@ class Table:
             return name
         if re.fullmatch(r"-?\d+", str(wanted).strip()) and -len(self.columns) <= int(wanted) < len(self.columns):
             return self.names[int(wanted)]
-        raise ValueError(
+        raise InputError(
             f"{self.path} has no column {wanted!r}: give a position from 0 to {len(self.columns) - 1}, "
             f"or one of {listed(self.columns, 30)}" + ("" if self.has_header else ", or the row of names with --header")
         )
@@ -118,7 +119,7 @@ class Table:
             return self.numeric
         found = [self._find(name) for name in names]
         if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} lacks {listed(map(repr, absent))}, which the model was trained on: "
                 f"its columns are {listed(self.columns)}"
             )
@@ -128,7 +129,7 @@ class Table:
         """The columns as a (rows, columns) float64 array. Gaps are NaN if allowed, and an error if not."""
         names = self.numeric if names is None else [self.column(name) for name in names]
         if not names:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} has no column of numbers to learn from among {listed(self.columns)}: "
                 "name them with --use, or check --delimiter and --header"
             )
@@ -191,7 +192,7 @@ class Table:
 
     def _numbers(self, column: Column, gaps: bool) -> np.ndarray:
         if cell := column.ambiguous_cell():
-            raise ValueError(
+            raise InputError(
                 f"{self.path}, column {column.name!r}: the mark in {cell!r} may set off decimals or thousands: "
                 "give the decimal mark, --decimal . or --decimal ,"
             )
@@ -207,7 +208,7 @@ class Table:
             problem = "the value is infinite: correct it"
         else:
             problem = f"the value is missing ({bad.sum():,} in this column): fill it in"
-        raise ValueError(
+        raise InputError(
             f"{self.path}, row {row}, column {column.name!r}: {problem}, "
             f"or leave out the row (--skip {row}) or the column (--ignore)"
         )
@@ -238,7 +239,7 @@ class Table:
         for end in (-1, 0):
             labelled = any(_TOTAL.fullmatch(c.iloc[end]) and (c == c.iloc[end]).sum() == 1 for c in texts)
             if labelled or (end and _ends_with_sums([self.columns[name] for name in numbers[:5]])):
-                raise ValueError(
+                raise InputError(
                     f"{self.path}: row {self.rows[end]} looks like a row of totals: "
                     f"leave it out with --skip {self.rows[end]}, or keep it with --skip 0"
                 )

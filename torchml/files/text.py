@@ -7,6 +7,7 @@ from pathlib import Path
 
 import charset_normalizer
 
+from torchml.errors import InputError
 from torchml.limits import require_memory
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -18,13 +19,13 @@ TOO_LARGE = "split it, or save its numbers as .npy, which is streamed"
 
 def require_unpacked(size: int, path: Path) -> None:
     if size > UNPACKED_LIMIT:
-        raise ValueError(f"{path} unpacks to more than the limit of {UNPACKED_LIMIT >> 30} GB: {TOO_LARGE}")
+        raise InputError(f"{path} unpacks to more than the limit of {UNPACKED_LIMIT >> 30} GB: {TOO_LARGE}")
     require_memory(COPIES * size, f"reading {path}", TOO_LARGE)
 
 
 def require_table(n_rows: int, n_columns: int) -> None:
     if n_columns > COLUMN_LIMIT:
-        raise ValueError(f"it has {n_columns:,} columns, above the limit of {COLUMN_LIMIT:,}: put each sample in a row")
+        raise InputError(f"it has {n_columns:,} columns, above the limit of {COLUMN_LIMIT:,}: put each sample in a row")
     require_memory(32 * n_rows * n_columns, f"a table of {n_rows:,} x {n_columns:,}", TOO_LARGE)
 
 
@@ -36,7 +37,7 @@ def read_text(path: str | os.PathLike) -> str:
     # Tables look like noise to a judge of prose, so take the strictest encoding that fits, not the "best".
     fits = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False)
     if not fits:
-        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
     text = str(min(fits, key=lambda fit: ENCODINGS.index(fit.encoding)))
     return (text.replace("\r\n", "\n") if "\r" in text else text).replace("\r", "\n").replace("\0", "")
 
@@ -49,5 +50,5 @@ def _unpack(path: Path) -> bytearray:
                 require_unpacked(len(data) + len(block), path)
                 data += block
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole gzip file ({error}): copy or pack it again") from error
+        raise InputError(f"{path} is not a whole gzip file ({error}): copy or pack it again") from error
     return data

@@ -6,6 +6,8 @@ import warnings
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from torchml.errors import InputError
+
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _CLOCK = r"\d{1,2}(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d)(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-+]\d\d:?\d*))?"
 _DATE = (
@@ -58,7 +60,7 @@ def parse_times(cells: pd.Series, dates: str | None, file: str) -> pd.DatetimeIn
     """Read a named column of text, indexed by its row numbers. Blank cells become NaT."""
     filled, where = cells[cells != ""], f"{file}, column {cells.name!r}"
     if filled.empty:
-        raise ValueError(f"{where} holds no dates")
+        raise InputError(f"{where} holds no dates")
     counted = "%" not in (dates or "") and all(re.fullmatch(r"\d+\.?\d*", cell) for cell in filled)
     if counted and (times := _from_numbers(filled)) is not None:
         return pd.DatetimeIndex(times.reindex(cells.index))
@@ -70,7 +72,7 @@ def parse_times(cells: pd.Series, dates: str | None, file: str) -> pd.DatetimeIn
         unwanted = {None: "$", "day-first": "%m.%d", "month-first": "%d.%m"}[dates]
         forms = [form for form in _formats(filled.iloc[0]) if not re.match(unwanted, form)]
     else:
-        raise ValueError(f"--dates is day-first, month-first or a format such as %d.%m.%y, not {dates!r}")
+        raise InputError(f"--dates is day-first, month-first or a format such as %d.%m.%y, not {dates!r}")
 
     first = filled.iloc[:1]
     forms = [form for form in forms if _parse(first, form).notna().all()] or forms[:1]
@@ -79,13 +81,13 @@ def parse_times(cells: pd.Series, dates: str | None, file: str) -> pd.DatetimeIn
     if best.isna().any():
         row = best.isna().idxmax()
         like = "" if row == first.index[0] else f" like {first.iloc[0]!r}"
-        raise ValueError(
+        raise InputError(
             f"{where}, row {row}: {filled[row][:40]!r} is not a date{like}: "
             f"correct it, leave it out with --skip {row}, or give the format, as in --dates '%d.%m.%Y %H:%M'"
         )
     for form, other in readings.items():
         if "%d" in form and other.notna().all() and (other != best).any():
-            raise ValueError(
+            raise InputError(
                 f"{where}: in {filled[other != best].iloc[0]!r} either the day or the month may come first: "
                 "give --dates day-first or --dates month-first"
             )

@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.layout import HEAD, Grid, find_header
 from torchml.files.options import Reading
 from torchml.files.text import require_table, require_unpacked
@@ -51,7 +52,7 @@ def read_workbook(path: Path, reading: Reading) -> Grid:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             rows = _rows(_choose_sheet(book.worksheets, reading.sheet))
     except (zipfile.BadZipFile, KeyError, SyntaxError, EOFError, TypeError) as error:
-        raise ValueError(f"it is not a whole xlsx workbook ({error}): save it again, with no password") from error
+        raise InputError(f"it is not a whole xlsx workbook ({error}): save it again, with no password") from error
     names, start = find_header([list(map(as_text, row)) for row in rows[:HEAD]], reading)
     title_rows = sum(map(bool, rows[: start - bool(names)]))
     return replace(_grid(rows[start:], start + 1, names, reading), title_rows=title_rows)
@@ -68,7 +69,7 @@ def _choose_sheet(sheets: list, wanted: str | None) -> Any:
     if len(found) != 1:
         problem = "several sheets hold data" if found else f"there is no sheet {wanted!r}"
         titles = ", ".join(repr(sheet.title) for sheet in found or sheets)
-        raise ValueError(f"{problem}: choose one of {titles} with --sheet")
+        raise InputError(f"{problem}: choose one of {titles} with --sheet")
     return found[0]
 
 
@@ -86,7 +87,7 @@ def _rows(sheet: Any) -> list[tuple]:
         if filled:
             width, end = max(width, filled), len(rows)
         if width * end > CELL_LIMIT or len(rows) > SHEET_ROWS:
-            raise ValueError(f"the sheet spans more than {CELL_LIMIT:,} cells or {SHEET_ROWS:,} rows: save it as CSV")
+            raise InputError(f"the sheet spans more than {CELL_LIMIT:,} cells or {SHEET_ROWS:,} rows: save it as CSV")
     return rows[:end]
 
 
@@ -99,7 +100,7 @@ def read_json_lines(text: str, reading: Reading) -> Grid:
             value = json.loads(line) if line.strip() else {}
         except (json.JSONDecodeError, RecursionError) as error:
             number += getattr(error, "lineno", 1)
-            raise ValueError(f"line {number} is not JSON: write one object on each line") from error
+            raise InputError(f"line {number} is not JSON: write one object on each line") from error
         records += value if is_array else [value]
     records = [_flatten(record) for record in records]
     names = list(dict.fromkeys(key for record in records for key in record))
@@ -121,7 +122,7 @@ def read_parquet(path: Path, reading: Reading) -> Grid:
     try:
         import pyarrow.parquet
     except ModuleNotFoundError as error:
-        raise ValueError("reading Parquet needs pyarrow: pip install pyarrow") from error
+        raise InputError("reading Parquet needs pyarrow: pip install pyarrow") from error
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             about = file.metadata
@@ -129,7 +130,7 @@ def read_parquet(path: Path, reading: Reading) -> Grid:
             require_unpacked(sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)), path)
             frame = file.read().to_pandas()
     except pyarrow.ArrowException as error:
-        raise ValueError(f"it is not a whole Parquet file ({error}): write it again") from error
+        raise InputError(f"it is not a whole Parquet file ({error}): write it again") from error
     frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
     names = [str(name) for name in frame.columns]
     frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))

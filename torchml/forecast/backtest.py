@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from torchml.checks import count
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.forecast.forecaster import Forecaster
-from torchml.learner import count
 
 MOST_ORIGINS = 2000
 
@@ -67,7 +68,7 @@ def backtest(
     origins = torch.arange(min(start, len(x)), len(x), count("stride", stride) or 1)
     origins = origins[known[origins - 1]]
     if not len(origins):
-        raise ValueError(f"there is nothing to test from step {start} of {len(x)}: give an earlier start")
+        raise InputError(f"there is nothing to test from step {start} of {len(x)}: give an earlier start")
     if stride is None and len(origins) > MOST_ORIGINS:  # unevenly, to meet every phase of a cycle
         others = torch.randperm(len(origins) - 1, generator=torch.Generator().manual_seed(0))[: MOST_ORIGINS - 1]
         origins = torch.cat([origins[:1], origins[1:][others.sort().values]])

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
+
 DAY = pd.Timedelta(days=1)
 NO_DATE = pd.Timestamp("1900-01-01")  # the day on which pandas puts a bare time of day
 SPARSEST = 5  # steps for each stamp
@@ -129,13 +131,13 @@ def _in_words(step: pd.Timedelta) -> str:
 def _check(stamps: pd.Index, positions: np.ndarray, offsets: np.ndarray) -> None:
     """`offsets` are the stamps' distances from their steps, in steps."""
     if np.mean(offsets > 0.25) > 0.1:
-        raise ValueError(
+        raise InputError(
             f"the times are not evenly spaced, as at {stamps[np.argmax(offsets > 0.25)]}: "
             "average them over a step with --every, as in --every 1h, or go by the rows' order with --time none"
         )
     if positions[-1] > SPARSEST * len(stamps):
         widest = int(np.diff(positions).argmax())
-        raise ValueError(
+        raise InputError(
             f"most steps have no row, and the longest gap is from {stamps[widest]} to {stamps[widest + 1]}: "
             "correct these times, or give a longer step with --every"
         )

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from torchml.forecast.linear import linear_forecast
 from torchml.forecast.local import Design, LocalModels
-from torchml.learner import Learner, empty, frozen
+from torchml.learned import Learned, empty, frozen
 
 
-class Ensemble(Learner):
+class Ensemble(Learned):
     """y = l + sum_m share_m clamp(y_m - l), where l is the global linear forecast and y_m is a map's.
 
     The clamp is a little above the largest error that l made in training. However strange the history,

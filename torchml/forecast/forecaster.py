@@ -7,7 +7,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from torchml.checks import count, one_of, positive
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.forecast.cycles import find_periods
 from torchml.forecast.designs import Choices
 from torchml.forecast.ensemble import Ensemble
@@ -16,7 +18,8 @@ from torchml.forecast.local import Design
 from torchml.forecast.scaling import Scaling
 from torchml.forecast.search import Search
 from torchml.forecast.windows import Windows, length_needed
-from torchml.learner import Figure, Learner, State, Steps, View, count, decode, empty, encode, one_of, positive
+from torchml.learned import decode, empty, encode
+from torchml.learner import Figure, Learner, State, Steps, View
 from torchml.limits import require_memory
 
 PLENTY = 20_000  # steps, with which feeding forecasts back adds little unless the series is nearly deterministic
@@ -50,6 +53,7 @@ class Forecaster(Learner):
 
     takes_weights = True
     splits = False
+    warm_starts = False
 
     def __init__(
         self,
@@ -96,7 +100,7 @@ class Forecaster(Learner):
     def steps(self, data: Data, state: State) -> Steps:
         """It keeps no state, so a restart does the whole search again."""
         if max(data.lengths) < (needed := length_needed(self.horizon)):
-            raise ValueError(
+            raise InputError(
                 f"a horizon of {self.horizon} needs a series of at least {needed} steps, and this one has "
                 f"{max(data.lengths)}: give more data or a shorter horizon"
             )
@@ -188,7 +192,7 @@ class Forecaster(Learner):
 
     def _check_length(self, n_steps: int) -> None:
         if n_steps < self.span:
-            raise ValueError(f"the model reads the last {self.span} steps, and the history has {n_steps}: give more")
+            raise InputError(f"the model reads the last {self.span} steps, and the history has {n_steps}: give more")
 
     def _scaled_forecast(self, recent: Tensor, maps: bool = True) -> Tensor:
         return (torch.stack([part(recent, self.horizon, maps) for part in self.parts], -2) * self.shares).sum(-2)

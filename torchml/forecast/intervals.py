@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from torchml.forecast.windows import Windows
-from torchml.learner import Learner, empty
+from torchml.learned import Learned, empty
 
 LEVELS = 101
 
 
-class Intervals(Learner):
+class Intervals(Learned):
     """Half-width = a quantile of |error| / u at each step ahead, times u now (normalised conformal prediction).
 
     u grows with the recent size of the series' steps, as far as the held-out errors did.

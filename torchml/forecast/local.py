@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from torchml.data import Data
 from torchml.forecast.windows import Rows, Windows, ridge
-from torchml.learner import Learner, empty, frozen
+from torchml.learned import Learned, empty, frozen
 from torchml.som.recurrent import leaky_average
 from torchml.som.som import SOM
 from torchml.som.stack import SOMStack
@@ -36,7 +34,7 @@ class Design(NamedTuple):
     inputs: int = 0  # how many values the models take, if not the window
 
 
-class LocalModels(Learner):
+class LocalModels(Learned):
     """y = sum_i g_i(m) (B_i x + b_i), where m is the leaky average of the windows and g picks the winner.
 
     Each unit is fitted on the windows that it wins, with a ridge toward the model of all windows.
@@ -113,8 +111,8 @@ class LocalModels(Learner):
 
     def _at(self, windows: Windows, origins: Tensor, of_seen: Callable[[Tensor], Tensor]) -> Tensor:
         size = max(2**18 // (self.map_lags.numel() * windows.values.shape[1]), 1)
-        rows = Data(origins.__getitem__, (len(origins),), range(len(origins)), device=origins.device, batch_size=size)
-        return rows.map(lambda block: of_seen(self.view(windows.past(block, self.map_lags)))).collect()
+        blocks = origins.split(size)
+        return torch.cat([of_seen(self.view(windows.past(block, self.map_lags))) for block in blocks])
 
     def solve(self, windows: Windows, rows: Rows, targets: Tensor, penalties: Tensor) -> Tensor:
         """Coefficients (folds, penalties, units, inputs, outputs) for `targets` (folds or 1, rows, outputs)."""
@@ -207,7 +205,6 @@ def train_maps(windows: Windows, maps: Sequence[LocalModels], key: int) -> None:
     shape = height, units // height
     stack = SOMStack([SOM(shape, init="sample", final_radius=FINAL_RADIUS, seed=key + n) for n in range(len(maps))])
     data = stack.read(torch.stack([pad(view, (0, width - view.shape[1])) for view in views]))
-    for _ in stack.to(windows.device).steps(replace(data, seed=windows.data.seed), {}):
-        pass
+    stack.fit_to(data.seeded(windows.data.seed))
     for each, weights, view in zip(maps, stack.weights, views, strict=True):
         each.place(weights[:, : view.shape[1]])

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from torchml.forecast.cycles import grows_by_factors
-from torchml.learner import Learner, empty
+from torchml.learned import Learned, empty
 
 
-class Scaling(Learner):
+class Scaling(Learned):
     """Standardises each series, after a logarithm if it grows by factors.
 
     The logarithm is asinh(x / knee), which is log x plus a constant above the knee, and is still defined if a

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchml.errors import InputError
 from torchml.forecast.designs import Choices, Designs
 from torchml.forecast.ensemble import Ensemble, departure
 from torchml.forecast.linear import Autoregression, fit_autoregression
@@ -74,7 +75,7 @@ class Search:
             yield from self._try(list(filter(designs.affordable, penalties))[: PROMOTED[number > 0]], penalties)
             parents = sorted(self.trials[n_tried:], key=lambda trial: trial.loss)
         if not self.trials and (self.choices.windows or not self.choices.linear):
-            raise ValueError(
+            raise InputError(
                 f"no map fits: this series allows a window of {self.windows.longest - 1} at most, "
                 "so give a smaller window, fewer units or more data"
             )

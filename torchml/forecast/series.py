@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.forecast.calendars import DAY, NO_DATE, SPARSEST, Calendar, find_calendar
 
 SHOWN = 3  # times at which a repair was made
@@ -58,7 +59,7 @@ def repair(rows: pd.DataFrame, every: str | None = None) -> Series:
     rows = rows.sort_index(kind="stable") if every is None else _averaged(rows, every)
     stamps = rows.index.unique()
     if len(stamps) < 2 or rows.iloc[:, 0].count() < 2:
-        raise ValueError(f"column {rows.columns[0]!r} has values at fewer than two times: a series needs more")
+        raise InputError(f"column {rows.columns[0]!r} has values at fewer than two times: a series needs more")
     calendar = find_calendar(stamps)
     positions = calendar.positions[stamps.get_indexer(rows.index)]
     times = calendar.first(positions[-1] + 1)
@@ -79,7 +80,7 @@ def repair(rows: pd.DataFrame, every: str | None = None) -> Series:
     repairs = pd.concat([pd.DataFrame({"time": when, "repair": what}) for what, when in found.items()])
     values = values[inside]
     if empty := [name for name in values if values[name].isna().all()]:
-        raise ValueError(f"column {empty[0]!r} has no values beside those of {values.columns[0]!r}: leave it out")
+        raise InputError(f"column {empty[0]!r} has no values beside those of {values.columns[0]!r}: leave it out")
     # A gap in an input may be open when a forecast is made, so it is not filled from later values.
     filled = values.ffill().bfill().assign(**{values.columns[0]: values.iloc[:, 0].interpolate()})
     return Series(filled, observed[inside], calendar, repairs, out_of_order, int(inside.argmax()))
@@ -90,15 +91,15 @@ def _averaged(rows: pd.DataFrame, every: str) -> pd.DataFrame:
         start, step = rows.index.min(), pd.tseries.frequencies.to_offset(every)
         n_steps = (rows.index.max() - start) / (start + 2 * step - (start + step))
     except (ValueError, TypeError, ZeroDivisionError) as error:
-        raise ValueError(f"--every takes dates and a step such as 15min, 1h, 1D, W or MS, not {every!r}") from error
+        raise InputError(f"--every takes dates and a step such as 15min, 1h, 1D, W or MS, not {every!r}") from error
     if not 0 <= n_steps <= SPARSEST * len(rows):
-        raise ValueError(f"--every {every} leaves most steps without a row: give a longer step")
+        raise InputError(f"--every {every} leaves most steps without a row: give a longer step")
     return rows.resample(step).mean()
 
 
 def _refuse_several_series(distinct: pd.Series, times: pd.Index) -> None:
     if (distinct > 1).sum() > max(len(distinct) / 4, 2):
-        raise ValueError(
+        raise InputError(
             f"{(distinct > 1).mean():.0%} of the times, such as {times[(distinct > 1).idxmax()]}, have several "
             "values, as if the file held several series: keep one, or average them with --every, as in --every 1D"
         )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
+from torchml.errors import InputError
 
 CUTS = (0.55, 0.7, 0.85)  # each fold trains on this share of the series, and is tested up to the next cut
 HELD_OUT_ORIGINS, HELD_OUT_VALUES = 6000, 400_000
@@ -59,7 +60,7 @@ class Windows:
         self.truth = self.future(self.held_out, horizon)
         self.known = self.future_weights(self.held_out, horizon) > 0
         if not self.known.any(0).all():
-            raise ValueError(
+            raise InputError(
                 f"the later part of the data has too few observed steps in a row to test a horizon of "
                 f"{horizon}: give more data or a shorter horizon"
             )

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.ica.whitening import Whitening
 from torchml.kernels import product
-from torchml.learner import Figure, Learner, View, empty, frozen
+from torchml.learned import empty, frozen
+from torchml.learner import Figure, Learner, View
 
 
 class ICA(Learner):
@@ -47,7 +49,7 @@ class ICA(Learner):
     def inverse(self, sources: Tensor) -> Tensor:
         mixing = self.mixing
         if sources.shape[-1] != mixing.shape[1]:
-            raise ValueError(f"the model has {mixing.shape[1]} components, but the sources have shape {sources.shape}")
+            raise InputError(f"the model has {mixing.shape[1]} components, but the sources have shape {sources.shape}")
         return product(sources.to(mixing.dtype), mixing) + self.whitening.mean
 
     def remove(self, x: Tensor, components: Sequence[int]) -> Tensor:
@@ -55,7 +57,7 @@ class ICA(Learner):
         mixing, chosen = self.mixing, sorted(set(components))
         for component in chosen:
             if not 0 <= component < mixing.shape[1]:
-                raise ValueError(f"there is no component {component}: they are 0 to {mixing.shape[1] - 1}")
+                raise InputError(f"there is no component {component}: they are 0 to {mixing.shape[1] - 1}")
         return x - self(x)[..., chosen] @ mixing[:, chosen].T
 
     def views(self, data: Data) -> dict[str, View]:

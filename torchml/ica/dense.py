@@ -8,11 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchml.checks import count, positive
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.ica.base import LinearICA, arrange
 from torchml.ica.whitening import Whitening
 from torchml.kernels import product
-from torchml.learner import State, Steps, count, positive
+from torchml.learner import State, Steps
 
 SAMPLE_VALUES = 2**25  # in the largest sample, which is held in memory
 
@@ -78,7 +80,7 @@ class DenseICA(LinearICA):
         if len(unmixing) == rank:
             return unmixing @ self.whitening.colouring.double()
         if len(unmixing):
-            raise ValueError(f"the model has {len(unmixing)} components, but this data has rank {rank}: fit afresh")
+            raise InputError(f"the model has {len(unmixing)} components, but this data has rank {rank}: fit afresh")
         noise = torch.randn(rank, rank, generator=data.generator(), dtype=torch.float64)
         return torch.linalg.qr(noise).Q.to(data.device)
 

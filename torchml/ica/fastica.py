@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
+from torchml.checks import one_of
 from torchml.data import Data
 from torchml.ica.contrasts import CONTRASTS
 from torchml.ica.dense import DenseICA, inverse_root
 from torchml.kernels import product
-from torchml.learner import State, Steps, one_of
+from torchml.learner import State, Steps
 
 MOMENTUM = 0.8
 SETTLED = 0.02

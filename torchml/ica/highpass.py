@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torchml.learner import positive
+from torchml.checks import positive
+from torchml.errors import InputError
 
 
 class HighPass(nn.Module):
@@ -22,7 +23,7 @@ class HighPass(nn.Module):
         self.rate = positive("rate", rate)
         self.cutoff = positive("the high-pass cutoff", cutoff, at_most=self.rate / 2)
         if self.cutoff < self.rate * 1e-6:
-            raise ValueError(f"a high-pass at {cutoff:g} Hz is too low for {rate:g} samples a second: raise it")
+            raise InputError(f"a high-pass at {cutoff:g} Hz is too low for {rate:g} samples a second: raise it")
         self.context = math.ceil(1.65 * self.rate / self.cutoff)  # half of a Hamming window for that transition
 
     @property

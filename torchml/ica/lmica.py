@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from torchml.checks import count, one_of
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.ica import pairing
 from torchml.ica.angles import max_kurt, newton
 from torchml.ica.base import ICA, LinearICA, arrange
@@ -16,7 +18,8 @@ from torchml.ica.rotation import RotationLayer, Turn, rotate, rounds
 from torchml.ica.signals import Signals
 from torchml.ica.whitening import Whitening
 from torchml.kernels import tanh
-from torchml.learner import State, Steps, View, count, empty, one_of
+from torchml.learned import empty
+from torchml.learner import State, Steps, View
 
 FEW_SIGNALS = 64  # up to here, going through all pairs is faster than choosing them
 MDS_SAMPLES = 768
@@ -94,7 +97,7 @@ class LMICA(ICA):
     def cut(self, n_layers: int) -> "LMICA":
         """A copy with the first `n_layers` only. Its components keep their places and signs."""
         if count("n_layers", n_layers, at_least=0) > len(self.layers):
-            raise ValueError(f"the model has {len(self.layers)} layers, not {n_layers}")
+            raise InputError(f"the model has {len(self.layers)} layers, not {n_layers}")
         shorter = deepcopy(self)
         shorter.n_layers, shorter.layers = n_layers, shorter.layers[:n_layers]
         shorter.keep(has_converged=False)
@@ -102,7 +105,7 @@ class LMICA(ICA):
 
     def steps(self, data: Data, state: State) -> Steps:
         if not self.fitted:
-            list(self.whitening.learn(data, {}))
+            self.whitening.fit_to(data)
             self.keep(order=torch.arange(self.whitening.rank), signs=torch.ones(self.whitening.rank))
         if not state:
             wanted = MOST_LAYERS if self.n_layers is None else self.n_layers
@@ -147,7 +150,7 @@ class LMICA(ICA):
         direction = pairing.past if self.direction == "past" else pairing.power_iteration
         activity = pairing.ACTIVITIES[self.activity](signals.sample(MDS_SAMPLES, generator))
         order = pairing.recursive_mds(activity, direction, generator)
-        (order,) = signals.data.total(order * (signals.data.share.start == 0))  # all follow the first process
+        order = signals.data.processes.from_first(order)
         return method, pairing.neighbours(order)
 
     def _turn(self, signals: Signals, pairs: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,13 +8,16 @@ import torch
 from torch import Tensor
 
 from torchml import kernels
+from torchml.checks import one_of, positive
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.ica import lbfgs
 from torchml.ica.contrasts import log_cosh_sum, sum_of_squares
 from torchml.ica.dense import DenseICA, Stage
 from torchml.ica.fastica import fixed_point_steps
 from torchml.kernels import product
-from torchml.learner import State, Steps, empty, one_of, positive
+from torchml.learned import empty
+from torchml.learner import State, Steps
 
 HESSIAN_LIFE = 5  # iterations: it costs a pass of its own, and L-BFGS corrects it meanwhile
 # The logarithms of the integrals of 1 / cosh y, exp(-y^2 / 2) / cosh y and exp(-y^2 / 2) cosh y.
@@ -169,7 +172,7 @@ class NaturalGradientICA(DenseICA):
         """
         data = self.read(batch)
         if not self.fitted:
-            list(self.to(data.device, data.dtype).whitening.learn(data, {}))
+            self.to(data.device, data.dtype).whitening.fit_to(data)
             self.keep(unmixing=self.whitening.matrix)
         x = data[:].to(self.unmixing) - self.whitening.mean
         y = x @ self.unmixing.T
@@ -177,7 +180,7 @@ class NaturalGradientICA(DenseICA):
         evidence = self.sign_evidence.lerp(evidence, 0.05) if len(self.sign_evidence) else evidence
         new = natural_gradient_step(self.unmixing, x, self.step_size, evidence.sign() if self.extended else None)
         if not new.isfinite().all():
-            raise ValueError(f"the weights overflowed with step_size={self.step_size:g}: lower it")
+            raise InputError(f"the weights overflowed with step_size={self.step_size:g}: lower it")
         self.whitening.keep(mean=self.whitening.mean + self.center * min(self.step_size, 1) * x.mean(0))
         self.keep(unmixing=new, sign_evidence=evidence, has_converged=False)
         return self

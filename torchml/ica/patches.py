@@ -1,13 +1,13 @@
 """Square patches of pictures, as rows for ICA."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from torchml.data import Data
-from torchml.sources import Index
+from torchml.errors import InputError
+from torchml.rows import Index, Rows
 
 
 def sample_patches(pictures: Sequence[Tensor], side: int, n_patches: int, seed: int = 0) -> Data:
@@ -18,7 +18,7 @@ def sample_patches(pictures: Sequence[Tensor], side: int, n_patches: int, seed: 
     """
     pictures = [picture for picture in pictures if min(picture.shape) >= side]
     if not pictures:
-        raise ValueError(f"no picture is as large as a patch of {side} x {side}: use smaller patches")
+        raise InputError(f"no picture is as large as a patch of {side} x {side}: use smaller patches")
     heights, widths = torch.tensor([picture.shape for picture in pictures]).T
     places, areas = (heights - side + 1) * (widths - side + 1), heights * widths
     drawn = torch.randint(int(places.sum()), (n_patches,), generator=torch.Generator().manual_seed(seed))
@@ -26,7 +26,7 @@ def sample_patches(pictures: Sequence[Tensor], side: int, n_patches: int, seed: 
     place, width = drawn - (places.cumsum(0) - places)[which], widths[which]
     corners = (areas.cumsum(0) - areas)[which] + place // (width - side + 1) * width + place % (width - side + 1)
     lines = torch.cat([picture.flatten() for picture in pictures]).float().unfold(0, side, 1)
-    return Data(partial(_cut, lines, corners, width), (n_patches,), range(n_patches))
+    return Data.of(_Patches(lines, corners, width))
 
 
 def representative(patches: Data, n: int) -> Tensor:
@@ -35,5 +35,16 @@ def representative(patches: Data, n: int) -> Tensor:
     return patches[roughness.argsort()[patches.draw(n)].sort().values]
 
 
-def _cut(lines: Tensor, corners: Tensor, widths: Tensor, index: Index) -> Tensor:
-    return lines[corners[index, None] + widths[index, None] * torch.arange(lines.shape[1])].flatten(1)
+class _Patches(Rows):
+    """Each patch is `side` of the `lines` of that length, one picture's width apart, from its corner on."""
+
+    def __init__(self, lines: Tensor, corners: Tensor, widths: Tensor) -> None:
+        self.lines = lines
+        self.corners = corners
+        self.widths = widths
+        self.lengths = (len(corners),)
+
+    def __getitem__(self, index: Index) -> Tensor:
+        side = self.lines.shape[1]
+        starts = self.corners[index, None] + self.widths[index, None] * torch.arange(side)
+        return self.lines[starts].flatten(1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from torchml.errors import InputError
 from torchml.kernels import TILE, mix_rows
 
 
@@ -42,7 +43,7 @@ class RotationLayer(nn.Module):
         super().__init__()
         pairs, angles = torch.as_tensor(pairs, dtype=torch.long), torch.as_tensor(angles)
         if pairs.shape != (len(angles), 2) or angles.ndim != 1:
-            raise ValueError(f"pairs must be (n, 2) and angles (n,), not {tuple(pairs.shape)}, {tuple(angles.shape)}")
+            raise InputError(f"pairs must be (n, 2) and angles (n,), not {tuple(pairs.shape)}, {tuple(angles.shape)}")
         angles = angles if angles.is_floating_point() else angles.float()
         self.pairs = nn.Buffer(pairs.clone())
         self.angles = nn.Parameter(angles.detach().clone(), angles.requires_grad)
@@ -50,7 +51,7 @@ class RotationLayer(nn.Module):
 
     def _read_pairs(self) -> None:
         if (self.pairs < 0).any() or (self.pairs[:, 0] == self.pairs[:, 1]).any():
-            raise ValueError("each pair must be two different positions, from 0")
+            raise InputError("each pair must be two different positions, from 0")
         self.rounds = rounds(self.pairs)
         self.width = int(self.pairs.max()) + 1 if len(self.pairs) else 0
 
@@ -64,7 +65,7 @@ class RotationLayer(nn.Module):
 
     def turns(self, n_signals: int) -> list[Turn]:
         if n_signals < self.width:
-            raise ValueError(f"the layer turns {self.width} signals, but the data has {n_signals} features")
+            raise InputError(f"the layer turns {self.width} signals, but the data has {n_signals} features")
         return [Turn.of(self.pairs[start:stop], self.angles[start:stop], n_signals) for start, stop in self.rounds]
 
     def forward(self, x: Tensor) -> Tensor:

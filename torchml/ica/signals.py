@@ -63,13 +63,13 @@ class Signals:
             block.copy_(turned)
             sums = sums + moments.double()
         self.place, self.pending = order.argsort(), None
-        return self.data.total(sums)[0] / len(self.data)
+        return self.data.processes.total(sums)[0] / len(self.data)
 
     def mean(self, sums: Callable[[Tensor], Tensor]) -> Tensor:
         """For each signal, the mean of a function that is zero at zero, from its `sums` along the last dimension."""
         self._catch_up()
         total = sum(sums(block).sum(0).double() for block in self.blocks)
-        return self.data.total(torch.as_tensor(total))[0] / len(self.data)
+        return self.data.processes.total(torch.as_tensor(total))[0] / len(self.data)
 
     def sample(self, size: int, generator: torch.Generator) -> Tensor:
         """About `size` samples, as (signals, samples)."""

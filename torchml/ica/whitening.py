@@ -3,9 +3,12 @@
 import torch
 from torch import Tensor
 
+from torchml.checks import count, one_of
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.kernels import product
-from torchml.learner import Learner, State, Steps, count, empty, frozen, one_of
+from torchml.learned import empty, frozen
+from torchml.learner import Learner, State, Steps
 from torchml.limits import require_memory
 
 
@@ -67,7 +70,7 @@ class Whitening(Learner):
     def _solve(self, data: Data) -> None:
         n_rows, n_features = len(data), data.n_features
         if n_features > n_rows > 1 and self.n_components is None:
-            raise ValueError(
+            raise InputError(
                 f"the data has more features ({n_features}) than rows ({n_rows}): transpose it so that "
                 "each row is a sample, or give n_components"
             )
@@ -76,7 +79,7 @@ class Whitening(Learner):
         rank = int(real.sum())
         if rank < (self.n_components or 1):
             wanted = f"ask for at most {rank} components" if rank else "it needs rows that differ"
-            raise ValueError(f"the data ({n_rows} x {n_features}) has rank {rank}: {wanted}")
+            raise InputError(f"the data ({n_rows} x {n_features}) has rank {rank}: {wanted}")
         # Any rotation of this pair also whitens, so whiteness never rests on the covariance's own
         # eigenvalues, which can span more digits than float64 has.
         vectors, roots = vectors[:, real], values[real].sqrt()
@@ -112,14 +115,14 @@ def _correlation_spectrum(data: Data, center: bool) -> tuple[Tensor, Tensor, Ten
         _, roots, vectors = torch.linalg.svd(rows * _reciprocal(scale), full_matrices=False)
         return shift + offset, scale, roots.square(), vectors.T
 
-    def moments(x: Tensor, weights: Tensor | None = None) -> list[Tensor]:
+    def moments(x: Tensor, weights: Tensor | None) -> list[Tensor]:
         """The sum, and the upper triangle of the products in strips."""
         x = x.to(torch.float64, copy=True).sub_(shift)
         weighted = x if weights is None else x * weights[:, None]
         return [weighted.sum(0), *(weighted[:, at : at + strip].T @ x[:, at:] for at in range(0, n_features, strip))]
 
     strip = max(n_features // 16, 64)
-    first_moment, *strips = data.reduce(moments)
+    first_moment, *strips = data.reduce(moments, data.weights)
     upper = torch.cat([torch.nn.functional.pad(part, (n_features - part.shape[1], 0)) for part in strips])
     second_moment = upper.triu() + upper.triu(1).T
     offset = first_moment / n_rows * center

@@ -1,15 +1,17 @@
 """Fuzzy ARTMAP (Carpenter, Grossberg, Markuzon, Reynolds and Rosen 1992)."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.checks import count, positive
 from torchml.data import Data, block_values
-from torchml.learner import Learner, State, Steps, count, decode, empty, encode, frozen, positive
+from torchml.errors import InputError
+from torchml.learned import decode, empty, encode, frozen
+from torchml.learner import Learner, State, Steps
 from torchml.selection.classes import number_classes
 
 ROWS_A_STEP = 2000
@@ -34,6 +36,8 @@ class FuzzyARTMAP(Learner):
     `m(x)` gives a logit for each of `classes`: -log(1 - T) of its best category.
     """
 
+    takes_labels = True
+    needs_labels = True
     splits = False
 
     def __init__(
@@ -46,7 +50,7 @@ class FuzzyARTMAP(Learner):
     ) -> None:
         super().__init__()
         if not 0 <= vigilance <= 1:
-            raise ValueError(f"vigilance must be from 0 to 1, not {vigilance!r}")
+            raise InputError(f"vigilance must be from 0 to 1, not {vigilance!r}")
         self.vigilance = float(vigilance)
         self.choice = positive("choice", choice)
         self.learning_rate = positive("learning_rate", learning_rate, at_most=1)
@@ -77,7 +81,7 @@ class FuzzyARTMAP(Learner):
     def predict(self, inputs: Any) -> Tensor | np.ndarray:
         """Each row's label: a tensor if the labels were numbers, and otherwise an array."""
         self.check()
-        data = replace(self.read(inputs), batch_size=1 + block_values(self.low.device) // self.weights.numel())
+        data = self.read(inputs).in_batches(1 + block_values(self.low.device) // self.weights.numel())
         owners = self.members.byte().argmax(0)
         numbers = self.evaluate(lambda x: owners[self._distances(x).argmin(-1)], data)
         if any(isinstance(name, str) for name in self.classes):

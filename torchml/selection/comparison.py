@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from torchml.errors import InputError
 from torchml.selection.artmap import FuzzyARTMAP
 from torchml.selection.classes import number_classes
 from torchml.selection.selector import FeatureSelector
@@ -41,9 +42,9 @@ def compare(
     y = numbers.numpy()
     sizes = np.bincount(y)
     if np.sort(sizes)[-2] < FOLDS:
-        raise ValueError(f"comparing classifiers needs two classes of at least {FOLDS} rows each: add rows")
+        raise InputError(f"comparing classifiers needs two classes of at least {FOLDS} rows each: add rows")
     if positive is not None and positive not in names:
-        raise ValueError(f"the positive class {positive!r} is not among the labels {names}")
+        raise InputError(f"the positive class {positive!r} is not among the labels {names}")
     scored = [names.index(positive)] if positive is not None else [sizes.argmin()] if len(names) == 2 else ...
 
     confusions: dict[tuple[str, str], list[np.ndarray]] = {}

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torchml.checks import count, one_of
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.ica.whitening import Whitening
-from torchml.learner import Figure, Learner, State, Steps, View, count, empty, one_of
+from torchml.learned import empty
+from torchml.learner import Figure, Learner, State, Steps, View
 from torchml.selection.classes import number_classes
 
 SAMPLE = 20_000  # rows from which quantiles and ranges are taken
@@ -31,6 +34,8 @@ class FeatureSelector(Learner):
     """
 
     takes_gaps = True
+    takes_labels = True
+    needs_labels = True
 
     def __init__(
         self, rule: str = "score", n_selected: int | None = None, chosen: Sequence[int | str] | None = None
@@ -40,7 +45,7 @@ class FeatureSelector(Learner):
         self.n_selected = count("n_selected", n_selected)
         self.chosen = None if chosen is None else list(chosen)
         if chosen is not None and (n_selected or not self.chosen):
-            raise ValueError("give either n_selected or a list of at least one chosen feature")
+            raise InputError("give either n_selected or a list of at least one chosen feature")
         self.scores = empty()
         self.selected = empty(torch.int64)
 
@@ -56,7 +61,7 @@ class FeatureSelector(Learner):
         if state:
             return
         if (self.n_selected or 0) > data.n_features:
-            raise ValueError(f"cannot keep {self.n_selected} features: the data has {data.n_features}")
+            raise InputError(f"cannot keep {self.n_selected} features: the data has {data.n_features}")
         if self.chosen and data.labels is None:
             scores = passed = torch.zeros(data.n_features)
         elif self.rule == "pca":
@@ -89,7 +94,7 @@ def _position(feature: int | str, data: Data) -> int:
     if feature in data.columns:
         return list(data.columns).index(str(feature))
     if feature not in range(data.n_features):
-        raise ValueError(f"there is no feature {feature!r}: give a name, or 0 to {data.n_features - 1}")
+        raise InputError(f"there is no feature {feature!r}: give a name, or 0 to {data.n_features - 1}")
     return int(feature)
 
 
@@ -115,7 +120,7 @@ def mutual_information(data: Data) -> tuple[Tensor, Tensor]:
         places = quantiles(data[rows], sample).T
         bins = (places.nan_to_num() * n_bins).long().clamp(max=n_bins - 1)
         counts.scatter_add_(1, bins * len(names) + classes[rows].to(data.device), places.isfinite().double())
-    joint = data.total(counts)[0].unflatten(1, (n_bins, len(names)))
+    joint = data.processes.total(counts)[0].unflatten(1, (n_bins, len(names)))
     by_bin, by_class, n = joint.sum(2), joint.sum(1), joint.sum((1, 2)).clamp(min=1)
     independent = by_bin[:, :, None] * by_class[:, None, :] / n[:, None, None]
     g = 2 * torch.xlogy(joint, joint / independent.clamp(min=1e-300)).sum((1, 2)).clamp(min=0)
@@ -136,7 +141,5 @@ def _principal_axes(data: Data) -> tuple[Tensor, Tensor]:
     span = sample.amax(0) - sample.amin(0)
     scaled = data.map(lambda x: ((x - middle) / span.where(span > 0, 1)).nan_to_num())
     enough = math.ceil(VARIANCE * (len(data) - 1)) if data.n_features > len(data) > 1 else None
-    pca = Whitening(enough).to(data.device, data.dtype)
-    for _ in pca.learn(scaled, {}):
-        pass
+    pca = Whitening(enough).fit_to(scaled)
     return pca.axes, pca.explained

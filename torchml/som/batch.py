@@ -106,7 +106,7 @@ def sum_by_winner(weights: Tensor, metric: str, data: Data, targets: Data | None
             rows = rows * share[..., None]
         sums += _sum_rows(rows, winners[..., 0].clamp(min=0), n_units)
         errors += torch.stack([(distances * share).nansum(1), share.sum(1)])
-    sums, errors = data.total(sums, errors)
+    sums, errors = data.processes.total(sums, errors)
     return Totals(sums, centre, errors[0] / errors[1].clamp(min=1e-300))
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from torchml.errors import InputError
 from torchml.som.search import best_units
 
 RESTARTS = 16
@@ -15,7 +16,7 @@ def cluster(points: Tensor, mass: Tensor, k: int | None = None) -> Tensor:
     points = points / points.abs().max().clamp(min=1e-300)
     n_distinct = len(points[mass > 0].unique(dim=0))
     if k is not None and k > n_distinct:
-        raise ValueError(f"{k} clusters were asked for, but only {n_distinct} different units have rows: ask for fewer")
+        raise InputError(f"{k} clusters were asked for, but only {n_distinct} different units have rows: ask for fewer")
     choices = [k] if k else range(2, min(MOST_CLUSTERS, n_distinct // 2) + 1) or [min(n_distinct, 2)]
     found = [_k_means(points, mass, choice) for choice in choices]
     labels = found[0][0] if len(found) == 1 else min(found, key=lambda each: _overlap(points, mass, *each))[0]

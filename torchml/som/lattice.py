@@ -7,6 +7,8 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
+from torchml.errors import InputError
+
 TOPOLOGIES = ("rectangular", "hexagonal", "triangular", "random")
 DISTANCES = ("euclidean", "manhattan", "chebyshev", "hops")
 NEIGHBOURHOODS = ("gaussian", "bubble")
@@ -36,9 +38,9 @@ class Lattice:
         sides = {"rectangular": (), "triangular": (rows, columns)}.get(self.topology, (rows,))
         if self.wrap and any(side > 1 and side % 2 for side in sides):
             even = "both sides" if self.topology == "triangular" else "the number of rows"
-            raise ValueError(f"a {self.topology} map of {rows} x {columns} cannot wrap: make {even} even")
+            raise InputError(f"a {self.topology} map of {rows} x {columns} cannot wrap: make {even} even")
         if self.topology == "triangular" and columns == 1 < rows:
-            raise ValueError(f"one column of triangles falls apart: use the shape (1, {rows})")
+            raise InputError(f"one column of triangles falls apart: use the shape (1, {rows})")
 
     def __len__(self) -> int:
         return math.prod(self.shape)

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
-from torchml.learner import Learner, State, Steps, empty, frozen
+from torchml.errors import InputError
+from torchml.learned import empty, frozen
+from torchml.learner import Learner, State, Steps
 from torchml.limits import require_memory
 from torchml.som.batch import Kernel, Totals, batch_update, sum_by_winner
 from torchml.som.start import Start, column_moments, typical_rows
@@ -112,7 +114,7 @@ class Maps(Learner):
             lattice = som.kernel(sides[-1], 0).lattice
             if not isinstance(som.init, str):
                 if som.init.shape[1] != data.n_features:
-                    raise ValueError(f"init has {som.init.shape[1]} features, but the data has {data.n_features}")
+                    raise InputError(f"init has {som.init.shape[1]} features, but the data has {data.n_features}")
                 weights.append(som.init.to(rows))
             else:
                 flat = som.init == "pca"

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchml.checks import positive
 from torchml.data import Data
-from torchml.learner import Figure, State, Steps, View, positive
+from torchml.errors import InputError
+from torchml.learner import Figure, State, Steps, View
 from torchml.som.search import best_units
 from torchml.som.som import SOM
 
@@ -57,7 +59,7 @@ class RecurrentSOM(SOM):
         return None
 
     def partial_fit(self, batch: Any) -> "SOM":
-        raise ValueError("a map with memory learns from whole sequences: use torchml.fit(..., warm_start=True)")
+        raise InputError("a map with memory learns from whole sequences: use torchml.fit(..., warm_start=True)")
 
     @torch.no_grad()
     def stream(self, x: Tensor, state: tuple[Tensor, int] | None = None) -> tuple[Tensor, tuple[Tensor, int]]:

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from torchml.data import Data
-from torchml.learner import Figure, Learner, State, Steps, View, count, empty, frozen, positive
+from torchml.checks import count, positive
+from torchml.data import WHOLE_SEQUENCE, Data
+from torchml.learned import empty, frozen
+from torchml.learner import Figure, Learner, State, Steps, View
 from torchml.limits import require_memory
 from torchml.som.lattice import Lattice, gaussian
 from torchml.som.som import SOM
@@ -33,6 +35,7 @@ class RecursiveSOM(Learner):
     """
 
     splits = False
+    context = WHOLE_SEQUENCE
 
     def __init__(
         self,

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.checks import count, one_of, positive
 from torchml.data import Data, block_values
-from torchml.learner import Embedding, Figure, State, Steps, View, count, decode, empty, encode, one_of, positive
+from torchml.errors import InputError
+from torchml.learned import decode, empty, encode
+from torchml.learner import Embedding, Figure, State, Steps, View
 from torchml.som import clusters
 from torchml.som.batch import Kernel, sum_by_winner
 from torchml.som.imputation import fill
@@ -48,6 +50,7 @@ class SOM(Maps):
     tensor([0, 1])
     """
 
+    takes_labels = True
     context = 0  # the earlier rows that a row's winner depends on
 
     def __init__(
@@ -116,7 +119,7 @@ class SOM(Maps):
         if not self.fitted:
             self.to(data.device, data.dtype).begin([self], data)
             self.keep(rows_seen=0, shares=torch.zeros(len(self.weights)))
-        data = replace(data, device=self.weights.device).map(lambda x: self.prepare(x) / self.scale)
+        data = data.to(self.device).map(lambda x: self.prepare(x) / self.scale)
         memory, weights = STREAM_EPOCH * len(self.weights), self.weights / self.scale
         kernel = self.kernel(self.lattice.shape, min(self.rows_seen.item() / (memory * max(self.epochs, 1)), 1))
         totals = sum_by_winner(weights[None], self.metric, data)
@@ -219,13 +222,13 @@ class SOM(Maps):
         classes, codes = np.unique(np.asarray(labels), return_inverse=True)
         data = self.read(inputs)
         if codes.shape != (len(data),):
-            raise ValueError(f"labels must have one value for each of the {len(data)} rows, not shape {codes.shape}")
+            raise InputError(f"labels must have one value for each of the {len(data)} rows, not shape {codes.shape}")
         share = slice(data.share.start, data.share.stop)
         units = self.predict(data).to(self.weights.device)
         weights = torch.ones(len(units)) if data.weights is None else data.weights[share]
         votes = self.weights.new_zeros(len(self.weights) + 1, len(classes), dtype=torch.float64)  # and unit -1
         votes.index_put_((units, units.new_tensor(codes[share])), weights.to(votes), accumulate=True)
-        (votes,) = data.total(votes[:-1])
+        (votes,) = data.processes.total(votes[:-1])
         won, weights = votes.sum(1) > 0, self.weights.detach() / self.scale
         nearest = votes[won].argmax(1)[Search(weights[won], self.metric)(weights)[:, 0]]
         self.keep(class_names=encode(classes.tolist()), unit_classes=votes.argmax(1).where(won, nearest))
@@ -238,7 +241,7 @@ class SOM(Maps):
     def classify(self, inputs: Any) -> np.ndarray:
         """The class of each row's unit, or None for a row without one."""
         if not self.classes:
-            raise ValueError("the units have no classes: fit with labels, or call label(data, labels)")
+            raise InputError("the units have no classes: fit with labels, or call label(data, labels)")
         units = self.predict(inputs).cpu()
         codes = self.unit_classes.cpu()[units].where(units >= 0, -1)
         return np.array(self.classes + [None] * bool((units < 0).any()))[codes.numpy()]
@@ -261,7 +264,7 @@ class SOM(Maps):
         """`answer(scaled rows, their k nearest units)` for each block. Leading batch dimensions are kept."""
         self.check()
         if not 1 <= k <= len(self.weights):
-            raise ValueError(f"k must be from 1 to the {len(self.weights)} units, not {k}")
+            raise InputError(f"k must be from 1 to the {len(self.weights)} units, not {k}")
         if getattr(inputs, "ndim", 0) > 2:
             flat = (
                 list(inputs.reshape(-1, *inputs.shape[-2:])) if self.context else inputs.reshape(-1, inputs.shape[-1])
@@ -279,8 +282,8 @@ class SOM(Maps):
             units = search(x, k) if search else brute_force(x, weights, self.metric, k)[0]
             return answer(x, units if candidates is None else candidates[units].where(units >= 0, -1))
 
-        vectors = replace(data, device=self.weights.device).map(self.prepare, self.context)
-        vectors = replace(vectors, batch_size=next(vectors.slices(at_least=4096)).stop - data.share.start or 1)
+        vectors = data.to(self.device).map(self.prepare, self.context)
+        vectors = vectors.in_batches(vectors.block_size(at_least=4096))
         return vectors.map(block).collect().to(data.device)
 
 
@@ -289,12 +292,12 @@ def _sides(shape: Any) -> tuple[int, int] | None:
         return None
     sides = [count("each side of shape", side) for side in np.atleast_1d(shape).tolist()]
     if len(sides) not in (1, 2):
-        raise ValueError(f"shape must be (rows, columns), not {shape!r}")
+        raise InputError(f"shape must be (rows, columns), not {shape!r}")
     return (1, sides[0]) if len(sides) == 1 else (sides[0], sides[1])
 
 
 def _given(init: Any, shape: tuple[int, int] | None) -> Tensor:
     weights = torch.as_tensor(init, dtype=torch.float64).detach().cpu().clone()
     if shape is None or weights.shape[:-1] not in (shape, (math.prod(shape),)) or not weights.isfinite().all():
-        raise ValueError(f"init must be finite (units, features) for the shape {shape}, not {tuple(weights.shape)}")
+        raise InputError(f"init must be finite (units, features) for the shape {shape}, not {tuple(weights.shape)}")
     return weights.flatten(0, -2)

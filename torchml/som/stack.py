@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.learner import State, Steps
 from torchml.som.maps import Maps
 from torchml.som.search import Search, distances
@@ -40,10 +40,10 @@ class SOMStack(Maps):
         self.maps = [SOM(**som) if isinstance(som, dict) else som for som in maps]
         sizes = {som.shape and math.prod(som.shape) for som in self.maps}
         if len(sizes) != 1 or None in sizes or any(type(som) is not SOM for som in self.maps):
-            raise ValueError(f"a stack needs SOMs whose shapes are given and equally large, not of sizes {sizes}")
+            raise InputError(f"a stack needs SOMs whose shapes are given and equally large, not of sizes {sizes}")
         for name in SHARED:
             if len(values := {getattr(som, name) for som in self.maps}) > 1:
-                raise ValueError(f"the maps of a stack must have the same {name}, not {values}")
+                raise InputError(f"the maps of a stack must have the same {name}, not {values}")
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class SOMStack(Maps):
         if getattr(inputs, "ndim", 2) != 3:
             return super().read(inputs)
         if len(inputs) != len(self):
-            raise ValueError(f"the stack has {len(self)} maps, but the data has shape {tuple(inputs.shape)}")
+            raise InputError(f"the stack has {len(self)} maps, but the data has shape {tuple(inputs.shape)}")
         side_by_side = Data.of(inputs.swapaxes(0, 1).reshape(inputs.shape[1], -1))
         return super().read(side_by_side.map(partial(torch.unflatten, dim=1, sizes=(len(self), -1))))
 
@@ -87,4 +87,4 @@ class SOMStack(Maps):
         def winners(x: Tensor) -> Tensor:
             return search(x.movedim(0, -2).to(scale) / (scale[0] if shared else scale))[..., 0].T
 
-        return replace(data, device=scale.device).map(winners).collect().T.to(data.device)
+        return data.to(self.device).map(winners).collect().T.to(data.device)

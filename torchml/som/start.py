@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.som.lattice import Lattice
 
 SAMPLE_ROWS = 2048
@@ -79,8 +80,8 @@ def column_moments(data: Data, shift: Tensor) -> tuple[Tensor, Tensor]:
         parts = (x == x).double(), x.nan_to_num_(0), x.square()
         return tuple(torch.tensordot(weights.double(), part, dims=1) for part in parts)
 
-    n_cells, total, squares = data.reduce(sums)
+    n_cells, total, squares = data.reduce(sums, data.weights)
     for *_, column in (n_cells == 0).nonzero()[:1].tolist():
-        raise ValueError(f"{data.name(column)} has no values: drop it")
+        raise InputError(f"{data.name(column)} has no values: drop it")
     offset = total / n_cells
     return shift + offset, (squares / n_cells - offset.square()).clamp(min=0).sqrt()

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
+from torchml.errors import InputError
+
 
 def receptive_fields(x: Tensor, winners: Tensor, n_units: int, lags: int = 20) -> Tensor:
     """The mean of x(t - k) over the steps t that each unit wins, as (units, lags, features). NaN if it wins none."""
     x, winners = x.reshape(len(x), -1), winners[lags - 1 :]
     if not len(winners):
-        raise ValueError(f"{lags} lags need at least as many steps, not {len(x)}")
+        raise InputError(f"{lags} lags need at least as many steps, not {len(x)}")
     sums = [x.new_zeros(n_units, x.shape[1]).index_add_(0, winners, past) for past in _pasts(x, lags)]
     return torch.stack(sums, dim=1) / winners.bincount(minlength=n_units)[:, None, None]
 

@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from torchml.checks import count, one_of
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.ica.base import ICA
-from torchml.learner import Embedding, Learner, State, Steps, View, count, decode, empty, encode, frozen, one_of
+from torchml.learned import decode, empty, encode, frozen
+from torchml.learner import Embedding, Learner, State, Steps, View
 from torchml.text import centroids, components, search
 from torchml.text.documents import Documents, Terms, distinct, texts_or_embeddings
 from torchml.text.lsi import Matrix
@@ -80,7 +83,7 @@ class TextCategorizer(Learner):
         self.recipe = one_of("recipe", recipe, components.SETTINGS)
         self.language = one_of("language", language, LANGUAGES)
         if min_similarity is not None and not 0 <= min_similarity <= 1:
-            raise ValueError(f"min_similarity must be between 0 and 1, not {min_similarity!r}")
+            raise InputError(f"min_similarity must be between 0 and 1, not {min_similarity!r}")
         self.min_similarity = min_similarity
         self.terms = Terms(language, "frequency" if recipe == "paper" else "tf-idf")
         self.weights, self.bias = frozen(), frozen()
@@ -113,7 +116,7 @@ class TextCategorizer(Learner):
     def names(self, names: Sequence[str]) -> None:
         self.check()
         if isinstance(names, str) or len(names) != len(self.bias):
-            raise ValueError(f"give a list of {len(self.bias)} names, one for each category, not {names!r:.60}")
+            raise InputError(f"give a list of {len(self.bias)} names, one for each category, not {names!r:.60}")
         self.keep(stored_names=encode([str(name) for name in names]))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -163,7 +166,7 @@ class TextCategorizer(Learner):
             inputs = Data.of_items(inputs) if isinstance(inputs, list) else inputs
         is_text = isinstance(inputs, Data) and isinstance(inputs[:0], list)
         if self.fitted and is_text == bool(len(self.terms.mean)):
-            raise ValueError(f"the model was fitted on {'embeddings' if is_text else 'texts'}: give it those")
+            raise InputError(f"the model was fitted on {'embeddings' if is_text else 'texts'}: give it those")
         return inputs if is_text else super().read(inputs)
 
     def steps(self, data: Data, state: State) -> Steps:

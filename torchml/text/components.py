@@ -1,7 +1,6 @@
 """Independent components of documents, and how many of them a corpus supports."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -33,10 +32,10 @@ HALF = 4000  # the most documents in a half
 
 def separate(points: Tensor, seed: int, method: str = "fastica", recipe: str = "refined") -> ICA:
     """ICA, fitted on documents' coordinates along the singular directions."""
-    ica = METHODS[method](**SETTINGS[recipe][method]).to(points.device, points.dtype)
+    ica = METHODS[method](**SETTINGS[recipe][method])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* did not converge")  # both recipes stop early by design
-        list(ica.learn(replace(Data.of(points), seed=seed), {}))
+        ica.fit_to(Data.of(points).seeded(seed))
     return ica
 
 

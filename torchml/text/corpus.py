@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.layout import Grid
 from torchml.files.options import DEFAULT, Reading
 from torchml.files.table import Table, format_of, listed, read_table
@@ -30,7 +31,7 @@ def read_corpus(path: Path, reading: Reading, columns: Sequence[str] = (), label
     barred = table.choose([*reading.ignore, *([] if label is None else [label])])
     names = table.choose([*columns, *reading.use]) or [_wordiest(table, barred)]
     for name in set(names) & set(barred):
-        raise ValueError(f"column {name!r} cannot be both the text and a label or ignored: give another --column")
+        raise InputError(f"column {name!r} cannot be both the text and a label or ignored: give another --column")
     cells = zip(*map(table.texts, names), strict=True)
     return Corpus(table, ["\n".join(row) for row in cells], names, table.describe(names))
 
@@ -40,7 +41,7 @@ def _wordiest(table: Table, barred: list[str]) -> str:
         return sum(len(text) for text in set(table.texts(name)) if not text.startswith(("http://", "https://")))
 
     if not (names := [name for name in table.named("text") if name not in barred]):
-        raise ValueError(f"{table.path} has no column of text among {listed(table.names)}: name it with --column")
+        raise InputError(f"{table.path} has no column of text among {listed(table.names)}: name it with --column")
     return max(names, key=amount)
 
 
@@ -48,7 +49,7 @@ def read_folder(folder: Path) -> Corpus:
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     visible = sorted(path for path in found if not any(part.startswith(".") for part in path.parts))
     if not (files := [path for path in visible if format_of(path) in SUFFIXES]):
-        raise ValueError(f"{folder} holds no text files: give a folder of .txt or .md files, or a table")
+        raise InputError(f"{folder} holds no text files: give a folder of .txt or .md files, or a table")
     corpus = read_files(files, folder)
     if others := len(visible) - len(files):
         return corpus._replace(description=f"{corpus.description}, passing over {others:,} of other kinds")
@@ -75,9 +76,9 @@ def read_names(path: Path, names: list[str], keywords: list[str]) -> list[str]:
     clusters, edited = (table.texts(name) for name in table.match(["cluster", "name"]))
     given = dict(zip(clusters, edited, strict=True))
     if len(given) < len(clusters) or not given.keys() <= {str(number) for number in range(len(names))}:
-        raise ValueError(f"{path} must have each cluster from 0 to {len(names) - 1} at most once: correct it")
+        raise InputError(f"{path} must have each cluster from 0 to {len(names) - 1} at most once: correct it")
     if "keywords" in table.names:
         theirs = dict(zip(clusters, table.texts("keywords"), strict=True))
         if not any(words == keywords[int(cluster)] for cluster, words in theirs.items()):
-            raise ValueError(f"{path} has the keywords of another model: give this model's file with --names")
+            raise InputError(f"{path} has the keywords of another model: give this model's file with --names")
     return [given.get(str(number)) or name for number, name in enumerate(names)]

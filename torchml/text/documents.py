@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torch.utils.data import DataLoader
 
-from torchml.learner import Learner, empty, encode
+from torchml.errors import InputError
+from torchml.learned import Learned, empty, encode
 from torchml.text.lsi import Matrix, SparseMatrix
 from torchml.text.vocabulary import Vocabulary
 
@@ -25,7 +26,7 @@ class Weighed(NamedTuple):
     known: np.ndarray
 
 
-class Terms(Learner):
+class Terms(Learned):
     """Maps documents to their (documents, terms) weights, and how much of each is known, from 0 to 1."""
 
     def __init__(self, language: str, weighting: str) -> None:
@@ -79,7 +80,7 @@ class Terms(Learner):
 def texts_or_embeddings(inputs: Any) -> Any:
     """A list of strings, with "" for each gap, or else something with a row of numbers for each document."""
     if isinstance(inputs, str | bytes | dict) or not hasattr(inputs, "__iter__"):
-        raise ValueError(f"give a list of texts, not one {type(inputs).__name__}")
+        raise InputError(f"give a list of texts, not one {type(inputs).__name__}")
     if isinstance(inputs, Tensor | DataLoader):
         return inputs
     if getattr(inputs, "ndim", 1) == 2:
@@ -97,7 +98,7 @@ def texts_or_embeddings(inputs: Any) -> Any:
 def _as_text(item: Any, row: int) -> str:
     if pd.isna(item) is True or isinstance(item, Real):
         return "" if pd.isna(item) else str(item)
-    raise ValueError(f"row {row} is a {type(item).__name__}, not a text: give strings")
+    raise InputError(f"row {row} is a {type(item).__name__}, not a text: give strings")
 
 
 def distinct(documents: Documents) -> Documents:

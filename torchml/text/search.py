@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
+from torchml.errors import InputError
 from torchml.ica.base import ICA
 from torchml.limits import require_memory
 from torchml.text.lsi import Matrix, singular_directions
@@ -44,7 +45,7 @@ def settle(mixture: Mixture, members: Tensor) -> Search:
 
 def require_documents(available: int, size: int, spare: int = 0) -> None:
     if available < size + spare:
-        raise ValueError(
+        raise InputError(
             f"{size} categories need at least {size + spare} documents that differ in their words, and these "
             f"amount to {available}: give more documents, or ask for fewer categories"
         )

@@ -13,6 +13,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 
+from torchml.errors import InputError
 from torchml.files.atomic import atomic
 
 NAME = "checkpoint.ckpt"
@@ -32,7 +33,7 @@ class WholeFiles(TorchCheckpointIO):
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise ValueError(f"{path} is damaged or not a checkpoint: start again without resuming") from error
+            raise InputError(f"{path} is damaged or not a checkpoint: start again without resuming") from error
 
 
 class Checkpoints(Callback):
@@ -56,7 +57,7 @@ class Checkpoints(Callback):
     def on_train_batch_end(self, trainer: Trainer, training: Any, *args: Any) -> None:
         votes = [self.received == number for number in SIGNALS] + [time.monotonic() - self.last >= self.seconds]
         if trainer.world_size > 1:  # all must decide alike, or some wait for ever
-            votes = training.data.total(torch.tensor(votes, device=training.device).double())[0].tolist()
+            votes = training.data.processes.total(torch.tensor(votes, device=training.device).double())[0].tolist()
         training.signal = max(int(number) * bool(vote) for number, vote in zip(SIGNALS, votes, strict=False))
         if any(votes) and self.path and not training.ended:
             trainer.save_checkpoint(self.path, weights_only=False)

@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +15,8 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import nn
 
+from torchml.errors import InputError
+from torchml.learned import restored_on_failure
 from torchml.learner import Watcher
 from torchml.training import checkpoints, processes
 from torchml.training.module import Training
@@ -64,9 +65,11 @@ def fit(
     >>> torchml.fit(torchml.Whitening(), torch.rand(100, 3)).n_features
     3
     """
+    if not isinstance(model, nn.Module):
+        raise InputError(f"the model must be a torchml learner such as torchml.SOM(), not {model!r:.60}")
     checkpoint = Path(log_dir, checkpoints.NAME) if log_dir is not None else None
     resumed = _checkpoint_to_resume(resume, checkpoint)
-    with _leaving_no_trace(), _restored_on_error(model), torch.inference_mode(False):
+    with _leaving_no_trace(), torch.inference_mode(False), restored_on_failure(model):
         options = _options(checkpoint, checkpoint_seconds, watcher, trainer_options)
         trainer = Trainer(**processes.options(accelerator, devices) | options)
         training = Training(
@@ -108,7 +111,7 @@ def _options(checkpoint: Path | None, seconds: float, watcher: Watcher | None, g
         from torchml.training.tensorboard import Views
 
         if "logger" in given:
-            raise ValueError("give log_dir or logger, not both")
+            raise InputError("give log_dir or logger, not both")
         options["logger"] = TensorBoardLogger(checkpoint.parent, "", "", default_hp_metric=False, max_queue=1000)
         callbacks.append(Views(watcher))
     callbacks.append(checkpoints.Checkpoints(checkpoint, seconds))
@@ -119,26 +122,14 @@ def _options(checkpoint: Path | None, seconds: float, watcher: Watcher | None, g
 def _checkpoint_to_resume(resume: Any, checkpoint: Path | None) -> Path | None:
     if resume is True:
         if checkpoint is None:
-            raise ValueError("resume=True needs the log_dir of the run to go on from")
+            raise InputError("resume=True needs the log_dir of the run to go on from")
         return checkpoint if checkpoint.exists() else None  # it was stopped before its first checkpoint
     if not resume:
         return None
     path = Path(resume, checkpoints.NAME) if Path(resume).is_dir() else Path(resume)
     if not path.exists():
-        raise ValueError(f"there is no checkpoint at {path}: start again without resuming")
+        raise InputError(f"there is no checkpoint at {path}: start again without resuming")
     return path
-
-
-@contextmanager
-def _restored_on_error(model: nn.Module) -> Iterator[None]:
-    if not isinstance(model, nn.Module):
-        raise ValueError(f"the model must be a torchml learner such as torchml.SOM(), not {model!r:.60}")
-    before = deepcopy(model.state_dict())
-    try:
-        yield
-    except Exception:
-        model.load_state_dict(before, assign=True)
-        raise
 
 
 @contextmanager

@@ -1,21 +1,24 @@
 """The one Lightning module, which advances any learner's steps."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count as count_up
 from typing import Any
 
-import numpy as np
 import torch
 from lightning_utilities import apply_to_collection
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
+from torchml import modes
+from torchml.checks import count
 from torchml.data import Data
-from torchml.learner import State, Steps, count
+from torchml.errors import InputError
+from torchml.learner import State, Steps
 from torchml.pipeline import Pipeline
+from torchml.processes import Processes
+from torchml.training.annotations import annotate
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 
 
 class Training(LightningModule):
@@ -43,26 +46,27 @@ class Training(LightningModule):
         self.__dict__["pipeline"] = Pipeline.of(model)
         self.pipeline: Pipeline
         if not self.pipeline.learners:
-            raise ValueError(f"there is nothing to fit in a {type(model).__name__}: it is not a torchml learner")
+            raise InputError(f"there is nothing to fit in a {type(model).__name__}: it is not a torchml learner")
         for learner in self.pipeline.learners:
-            if weights is not None and not learner.takes_weights:
-                raise ValueError(f"{type(learner).__name__} takes no row weights: repeat or drop rows instead")
-            if not warm_start:
-                learner.reset()
-        given = self.pipeline.read(data)
-        self.given = replace(
-            given,
-            labels=_per_row("labels", labels, given),
-            weights=_weights(weights, given),
-            seed=int(seed),
-            batch_size=count("batch_size", batch_size) or given.batch_size,
-        )
+            if warm_start and learner.fitted and not learner.warm_starts:
+                raise InputError(f"{type(learner).__name__} cannot go on from a fitted model: drop warm_start")
+        # The model is not touched until training starts.
+        self._starts_afresh = not warm_start
+        self._fine_tuned = [number for number, learner in enumerate(self.pipeline.learners) if _is_open(learner)]
+        given = self._read(data, warm_start)
+        given = annotate(given, self.pipeline.learners, labels, weights)
+        self.given = given.seeded(seed).in_batches(count("batch_size", batch_size) or given.batch_size)
         self.data = self.given
         self.state: State = {}
         self.report: dict[str, float] = {}
         self.ended = False
         self.signal = 0  # that interrupted the run
         self._steps: Steps | None = None
+
+    def _read(self, data: Any, warm_start: bool) -> Data:
+        reader = self.pipeline if warm_start else self.pipeline.unfitted()
+        with modes.learning():
+            return reader.read(data)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -77,7 +81,7 @@ class Training(LightningModule):
     def check_processes(self, n_processes: int) -> None:
         for learner in self.pipeline.learners:
             if n_processes > 1 and not learner.splits:
-                raise ValueError(f"{type(learner).__name__} cannot be split over processes: use one device")
+                raise InputError(f"{type(learner).__name__} cannot be split over processes: use one device")
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.SGD([self.placeholder])
@@ -89,16 +93,21 @@ class Training(LightningModule):
     def on_train_start(self) -> None:
         n_processes, device = self.trainer.world_size, self.trainer.strategy.root_device
         self.check_processes(n_processes)
-        self.data = replace(self.given, device=device)
+        self.data = self.given.to(device)
         if n_processes > 1:
-            self.data = self.data.split(self.global_rank, n_processes, self._all_sum)
-        self.pipeline.to(device, self.data.dtype)
+            self.data = self.data.split(Processes(self.global_rank, n_processes, self._all_sum))
+        with modes.learning():
+            if self._starts_afresh:
+                for learner in self.pipeline.learners:
+                    learner.reset()
+            self.pipeline.to(device, self.data.dtype)
+        self._starts_afresh = False
         self.state = apply_to_collection(self.state, Tensor, lambda tensor: tensor.to(device))
         self._steps = self.pipeline.learn(self.data, self.state)
 
     def training_step(self, step: int) -> None:
         assert self._steps is not None
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        with modes.learning():
             report = next(self._steps, None)
         self.report = report or {}
         self.ended = report is None
@@ -112,7 +121,13 @@ class Training(LightningModule):
 
     def on_train_end(self) -> None:
         self._steps = None  # frees the working copy
+        self._hand_back()
+
+    def _hand_back(self) -> None:
+        """The model goes to the data's device. If it was open to fine-tuning, so are the parts that it gained."""
         self.pipeline.to(self.given.device)
+        for number in self._fine_tuned:
+            self.pipeline.learners[number].requires_grad_()
 
     def get_extra_state(self) -> dict[str, Any]:
         """What a checkpoint holds, and a spawned run hands back."""
@@ -127,16 +142,22 @@ class Training(LightningModule):
 
     def set_extra_state(self, saved: dict[str, Any]) -> None:
         if saved["version"] > CHECKPOINT_VERSION:
-            raise ValueError(f"the checkpoint has format {saved['version']}, which is newer: upgrade torchml")
+            raise InputError(f"the checkpoint has format {saved['version']}, which is newer: upgrade torchml")
         for name, value in self._identity().items():
             if (was := saved["run"].get(name)) != value:
-                raise ValueError(f"the checkpoint is of another run: {name} was {was}, and is now {value}")
+                raise InputError(f"the checkpoint is of another run: {name} was {was}, and is now {value}")
         self.pipeline.load_state_dict(saved["model"])
-        self.pipeline.to(self.given.device)
-        self.state, self.ended, self.signal = saved["state"], saved["ended"], saved["signal"]
+        self._hand_back()
+        self.state = saved["state"]
+        self.ended = saved["ended"]
+        self.signal = saved["signal"]
+        self._starts_afresh = False
+        if saved["version"] == 1:
+            for position, state in self.state.items():
+                self.pipeline[int(position)].migrate_state(state)  # type: ignore[operator]
 
     def _identity(self) -> dict[str, Any]:
-        rows = self.given.fetch(self.given.draw(16))
+        rows = self.given.rows[(self.given.draw(16))]
         checksum = f"{rows.cpu().double().nansum():.6g}" if isinstance(rows, Tensor) else ""
         return self.settings | {"the data's checksum": checksum}
 
@@ -144,21 +165,6 @@ class Training(LightningModule):
         return self.trainer.strategy.reduce(sums, reduce_op="sum")  # it averages unless told otherwise
 
 
-def _per_row(name: str, values: Any, data: Data) -> np.ndarray | None:
-    if values is None:
-        return None
-    values = np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values)
-    if values.shape != (len(data),):
-        raise ValueError(f"{name} must have one value for each of the {len(data)} rows, not shape {values.shape}")
-    return values
-
-
-def _weights(values: Any, data: Data) -> Tensor | None:
-    if (values := _per_row("weights", values, data)) is None:
-        return None
-    weights = torch.from_numpy(values.astype(np.float64))
-    for (row,) in (~weights.isfinite() | (weights < 0)).nonzero()[:1].tolist():
-        raise ValueError(f"weights must be finite and not negative, but row {row} has {weights[row].item()}")
-    if not weights.any():
-        raise ValueError("weights must not all be zero")
-    return weights / weights.mean()
+def _is_open(learner: nn.Module) -> bool:
+    parameters = list(learner.parameters())
+    return bool(parameters) and all(parameter.requires_grad for parameter in parameters)

@@ -13,7 +13,8 @@ from pytorch_lightning.plugins.environments import TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 from torch.multiprocessing import ProcessRaisedException
 
-from torchml.learner import count, one_of
+from torchml.checks import count, one_of
+from torchml.errors import InputError
 from torchml.training.checkpoints import handle_signals
 from torchml.training.module import Training
 
@@ -40,9 +41,9 @@ def options(accelerator: str, devices: int | list[int]) -> dict[str, Any]:
     n_devices = len(devices) if isinstance(devices, list) else count("devices", devices)
     n_gpus = torch.cuda.device_count() if accelerator != "cpu" and torch.cuda.is_available() else 0
     if accelerator in ("cuda", "gpu") and not n_gpus:
-        raise ValueError("no CUDA device is available: use the accelerator 'cpu' or 'auto'")
+        raise InputError("no CUDA device is available: use the accelerator 'cpu' or 'auto'")
     if n_devices > n_gpus > 0:
-        raise ValueError(f"{n_devices} devices were asked for, but there are {n_gpus} CUDA devices")
+        raise InputError(f"{n_devices} devices were asked for, but there are {n_gpus} CUDA devices")
     chosen: dict[str, Any] = {"accelerator": "cuda" if n_gpus else "cpu", "devices": devices}
     if TorchElasticEnvironment.detect():
         local, world = int(os.environ["LOCAL_WORLD_SIZE"]), int(os.environ["WORLD_SIZE"])
@@ -63,8 +64,10 @@ def run(trainer: Trainer, training: Training, checkpoint: Path | None) -> None:
         trainer.fit(training, ckpt_path=checkpoint)
     except ProcessRaisedException as error:
         kind, _, message = str(error).strip().splitlines()[-1].partition(": ")
-        if kind in ("ValueError", "OSError"):
-            raise (ValueError if kind == "ValueError" else OSError)(message) from error
+        if kind.endswith("InputError"):
+            raise InputError(message) from error
+        if kind == "OSError":
+            raise OSError(message) from error
         raise
     except SystemExit:
         if trainer.interrupted:  # Lightning turns a KeyboardInterrupt into an exit

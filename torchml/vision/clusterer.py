@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,12 @@ from PIL.Image import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from torchml.checks import count
 from torchml.data import Data, block_values
+from torchml.errors import InputError
 from torchml.files.images import list_images, printable_path
-from torchml.learner import Embedding, Learner, State, Steps, View, count, decode, empty, encode, frozen
+from torchml.learned import decode, empty, encode, frozen
+from torchml.learner import Embedding, Learner, State, Steps, View
 from torchml.som.som import SOM
 from torchml.vision.edges import EdgeFeatures
 from torchml.vision.metric import disturb, neighbour_whitening
@@ -73,11 +75,11 @@ class ImageClusterer(Learner):
         shape: Any = getattr(inputs, "shape", ())
         one_array = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
         if one_array or isinstance(inputs, str | os.PathLike | Image):
-            raise ValueError(f"give a folder or a list of pictures, not {shape or inputs!s:.80}")
+            raise InputError(f"give a folder or a list of pictures, not {shape or inputs!s:.80}")
         if not (pictures := list(inputs)):
-            raise ValueError("there are no pictures")
+            raise InputError("there are no pictures")
         data = Data.of_items(pictures)
-        return replace(data, device=pictures[0].device) if isinstance(pictures[0], Tensor) else data
+        return data.to(pictures[0].device) if isinstance(pictures[0], Tensor) else data
 
     def steps(self, data: Data, state: State) -> Steps:
         if isinstance(self.extractor, TimmFeatures) and self.extractor.network is None:
@@ -86,11 +88,11 @@ class ImageClusterer(Learner):
         yield from self._describe(data, state)
         readable = state["features"][:, 0].isfinite()
         if not readable.any():
-            raise ValueError(f"none of the {len(data)} pictures can be read")
+            raise InputError(f"none of the {len(data)} pictures can be read")
         # There is one short row for each picture now, so every process goes on with all of them.
-        features = replace(Data.of(state["features"][readable]), seed=data.seed)
+        features = Data.of(state["features"][readable]).seeded(data.seed)
         if (self.n_clusters or 1) > (n_distinct := len(features[:].unique(dim=0))):
-            raise ValueError(f"{self.n_clusters} clusters need as many different pictures, and there are {n_distinct}")
+            raise InputError(f"{self.n_clusters} clusters need as many different pictures, and there are {n_distinct}")
         if not len(self.centre):  # a warm start keeps the space that its map lies in
             centre = features[:].mean(0)
             metric = neighbour_whitening(features[features.draw(SAMPLE)] - centre, state["disturbances"])
@@ -159,7 +161,7 @@ class ImageClusterer(Learner):
                     pairs = zip(images, these.tolist(), strict=True)
                     copies = [None if image is None else disturb(image, data.generator(1, n)) for image, n in pairs]
                     disturbed[these] = describe(extractor, copies, self.centre)
-            found, disturbed = data.total(found, disturbed)
+            found, disturbed = data.processes.total(found, disturbed)
             if step == 0:
                 state["disturbances"] = (disturbed - found)[found[:, 0].isfinite()]
             state["features"][rows] = found

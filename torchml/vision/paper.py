@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from torchml.checks import one_of
 from torchml.data import block_values
-from torchml.learner import one_of
+from torchml.errors import InputError
 from torchml.vision.cooccurrence import Cooccurrence, cooccurrence_features
 
 A, B, C, D = 3.6, 0.15, 0.02, 0.83
@@ -27,7 +28,7 @@ class EnhancementFilter(nn.Module):
     def __init__(self, kernel: Kernel = KERNEL) -> None:
         super().__init__()
         if [len(row) for row in kernel] != [2, 2]:
-            raise ValueError(f"kernel must be 2 x 2, not {kernel!r}")
+            raise InputError(f"kernel must be 2 x 2, not {kernel!r}")
         total = sum(map(sum, kernel)) or 1
         self.weights = [float(weight / total) for row in kernel for weight in row]
 
@@ -93,7 +94,7 @@ class PaperFeatures(nn.Module):
         """The co-occurrence counts (batch, 5, n_levels, n_levels). The images are padded to one size."""
         shapes = [image.shape for image in images]
         for shape in (shape for shape in shapes if shape[:-2] != (1,)):
-            raise ValueError(f"each image must be grey, of shape (1, H, W), not {tuple(shape)}")
+            raise InputError(f"each image must be grey, of shape (1, H, W), not {tuple(shape)}")
         padded = images[0].new_zeros(len(images), *map(max, zip(*shapes, strict=True)))
         for place, image in zip(padded, images, strict=True):
             place[:, : image.shape[1], : image.shape[2]] = image

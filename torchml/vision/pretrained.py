@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from torchml.errors import InputError
 from torchml.vision.filters import resize
 
 
@@ -22,7 +23,7 @@ class TimmFeatures(nn.Module):
         super().__init__()
         # A bare name only: timm reads "hf-hub:..." and "local-dir:..." as places to fetch a model from.
         if not (isinstance(name, str) and re.fullmatch(r"[\w.-]+", name) and _timm(name).is_model(name)):
-            raise ValueError(f"features must be 'edges', 'paper' or the name of a timm model, not {name!r}")
+            raise InputError(f"features must be 'edges', 'paper' or the name of a timm model, not {name!r}")
         self.name = name
         self.network: Any = None
 
@@ -35,7 +36,7 @@ class TimmFeatures(nn.Module):
             self.network = self._create(pretrained=True)
         except Exception as error:  # timm, the hub and its HTTP client each have their own
             cause = " ".join(str(error).split())[:200]
-            raise ValueError(
+            raise InputError(
                 f"cannot get weights for {self.name}: check the name and the connection ({cause})"
             ) from error
 
@@ -63,7 +64,7 @@ class TimmFeatures(nn.Module):
             with torch.device("meta"):  # a small file must not make us build a huge network
                 needed = sum(weight.numel() for weight in self._create(pretrained=False).parameters())
             if saved < needed:
-                raise ValueError(f"it lacks weights of {self.name}")
+                raise InputError(f"it lacks weights of {self.name}")
             self.network = self._create(pretrained=False)
         super()._load_from_state_dict(state_dict, prefix, *args)
 
@@ -72,5 +73,5 @@ def _timm(name: str) -> Any:
     try:
         import timm
     except ImportError:
-        raise ValueError(f"features must be 'edges' or 'paper'; for a network such as {name!r}, install timm") from None
+        raise InputError(f"features must be 'edges' or 'paper'; for a network such as {name!r}, install timm") from None
     return timm

@@ -1,0 +1,12 @@
+from .images import list_images as list_images
+from .images import read_image as read_image
+from .models import load as load
+from .models import read_notes as read_notes
+from .models import save as save
+from .options import Reading as Reading
+from .recordings import read_recording as read_recording
+from .results import write_array as write_array
+from .results import write_csv as write_csv
+from .results import write_json as write_json
+from .rows import read_rows as read_rows
+from .table import read_table as read_table
