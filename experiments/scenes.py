@@ -17,10 +17,10 @@ from torchml import plots
 from torchml.cli import scenes
 from torchml.cli.run import Run
 from torchml.files.images import list_images, read_image
-from torchml.ica.edges import Edges, edge_statistics
-from torchml.ica.patches import sample_patches
-from torchml.ica.scenes import as_images
 from torchml.plots import scenes as drawings
+from torchml.scenes.edges import Edges, edge_statistics
+from torchml.scenes.patches import sample_patches
+from torchml.scenes.watching import as_images
 
 PAPER = {"small": [1.84, 1.53, 1.69, 1.55], "large": [2.15, 1.23, 2.53, 1.70]}
 ROWS = ["length, mean", "length, median", "length to width, mean", "length to width, median"]

@@ -15,7 +15,7 @@ from sklearn.decomposition import FastICA
 import torchml
 from experiments.benchmarks.harness import compare
 from experiments.benchmarks.inputs import arguments, laplace_mixture
-from torchml.ica.patches import sample_patches
+from torchml.scenes.patches import sample_patches
 
 NEEDS = {
     "tests/files": ["openpyxl", "orjson"],

@@ -19,9 +19,9 @@ from torchml.data import Data
 from torchml.files.images import list_images, read_image
 from torchml.ica import lmica
 from torchml.ica.fastica import fixed_point_steps
-from torchml.ica.patches import sample_patches
 from torchml.ica.rotation import rotate
-from torchml.ica.scenes import mean_contrast
+from torchml.scenes.patches import sample_patches
+from torchml.scenes.watching import mean_contrast
 
 RACES = {"12": (30_000, 2), "32": (100_000, 15), "64": (100_000, 40)}  # side: patches, and LMICA's seconds
 MEASURED = 10_000  # patches

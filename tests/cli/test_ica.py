@@ -9,7 +9,8 @@ import torch
 from scipy import signal, stats
 
 import torchml
-from torchml.cli import ica, main
+from torchml.cli import main
+from torchml.demos import ica
 from torchml.files.results import write_table
 from torchml.files.table import read_table
 

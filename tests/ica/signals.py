@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from torchml.ica.patches import sample_patches
+from torchml.scenes.patches import sample_patches
 
 
 def mixture(kinds="lluu", n_rows=3001, seed=0, dtype=torch.float32):

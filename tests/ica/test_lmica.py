@@ -12,8 +12,8 @@ from torchml import LMICA, kernels
 from torchml.data import Data
 from torchml.ica import angles, lmica
 from torchml.ica.contrasts import log_cosh
-from torchml.ica.scenes import GrowingContrast, mean_contrast
 from torchml.ica.signals import Signals
+from torchml.scenes.watching import GrowingContrast, mean_contrast
 
 X, _, MIXING = mixture("lleul", n_rows=4001)
 PAIR = torch.tensor([[0, 1]])

@@ -1,7 +1,6 @@
 """`torchml ica`: separate a multichannel recording into independent sources."""
 
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +9,7 @@ import typer
 import torchml
 from torchml.cli.options import whole_numbers
 from torchml.cli.run import Run
+from torchml.cli.solvers import Method, solver
 from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
@@ -19,12 +19,6 @@ if TYPE_CHECKING:
     from torchml.files.recordings import Recording
 
 PLOTTED_ROWS, PLOTTED_SOURCES, LISTED_SOURCES = 200_000, 32, 10
-
-
-class Method(StrEnum):
-    natural_gradient = "natural-gradient"
-    fastica = "fastica"
-    lmica = "lmica"
 
 
 def command(
@@ -43,7 +37,7 @@ def command(
     from torchml.files.recordings import read_recording
 
     with run.start("ica"):
-        ica = learner(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
+        ica = solver(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
         recording = read_recording(files, reading)
         say(recording.describe())
         if len(recording.names) < 2:
@@ -96,35 +90,6 @@ def apply(
     recording.write(run.path(name), (block.numpy() for block in cleaned.blocks()))
     run.metrics.update(rows=len(cleaned), removed=removed)
     say(f"Wrote {name} without sources {remove}" + "".join(f", above {f.cutoff:g} Hz" for f in filters))
-
-
-def demo(folder: Path) -> str:
-    import numpy as np
-    import pandas as pd
-
-    time, random = np.arange(4000) / 500, np.random.default_rng(0)
-    sources = {
-        "tone": np.sin(2 * np.pi * 3 * time),
-        "sawtooth": 2 * (1.3 * time % 1) - 1,
-        "spikes": random.laplace(size=len(time)) ** 3 / 20,
-    }
-    hidden = np.stack(list(sources.values()), axis=1)
-    mixed = pd.DataFrame(hidden @ random.uniform(0.3, 1, (3, 3)), columns=["left", "middle", "right"])
-    mixed.to_csv(folder / "mixed.csv", index=False)
-    command([folder / "mixed.csv"], Run(folder / "ica"), rate=500)
-    found = pd.read_csv(folder / "ica" / "sources.csv")
-    worst = np.abs(np.corrcoef(hidden.T, found.T)[:3, 3:]).max(axis=1).min()
-    return f"ICA unmixed a tone, a sawtooth and spikes, each with a correlation of {worst:.3f} or more."
-
-
-def learner(method: Method, **arguments: Any) -> Any:
-    given = {name: value for name, value in arguments.items() if value is not None}
-    if method == Method.lmica and given.keys() & {"tol", "max_iter"}:
-        raise InputError("--tol and --max-iter are not for lmica: give --layers")
-    if method != Method.lmica and "n_layers" in given:
-        raise InputError("--layers is for --method lmica")
-    name = {"natural-gradient": "NaturalGradientICA", "fastica": "FastICA", "lmica": "LMICA"}[method]
-    return getattr(torchml, name)(**given)
 
 
 def _stages(model: Any) -> list[Any]:

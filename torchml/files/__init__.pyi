@@ -9,4 +9,5 @@ from .results import write_array as write_array
 from .results import write_csv as write_csv
 from .results import write_json as write_json
 from .rows import read_rows as read_rows
+from .scenes import read_scenes as read_scenes
 from .table import read_table as read_table

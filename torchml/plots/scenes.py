@@ -12,19 +12,17 @@ from torch import Tensor
 from torchml.plots import figure
 
 if TYPE_CHECKING:
-    from torchml.ica.edges import Edges
+    from torchml.scenes.edges import Edges
 
 
 def filters(images: Tensor, title: str = "Filters", crop: int | None = None) -> Figure:
     """(filters, side, side) in a grid, each scaled to its own peak and, given `crop`, cut to the square around it."""
     if crop and crop < images.shape[-1]:
-        side = images.shape[-1]
-        peaks = images.flatten(1).abs().argmax(1)
-        corners = (torch.stack([peaks // side, peaks % side], 1) - crop // 2).clamp(0, side - crop).tolist()
-        images = torch.stack([each[y : y + crop, x : x + crop] for each, (y, x) in zip(images, corners, strict=True)])
+        images = torch.stack([_around_peak(image, crop) for image in images])
     columns = math.ceil(len(images) ** 0.5)
     images = images / images.abs().amax((1, 2), keepdim=True)
-    cells = torch.nn.functional.pad(images, (0, 1, 0, 1, 0, -len(images) % columns), value=torch.nan)
+    n_blanks = -len(images) % columns
+    cells = torch.nn.functional.pad(images, (0, 1, 0, 1, 0, n_blanks), value=torch.nan)  # a gap after each
     made = figure(7.5, 7.8)
     axes = made.subplots()
     grid = cells.unflatten(0, (-1, columns)).transpose(1, 2).flatten(2).flatten(0, 1)
@@ -32,6 +30,12 @@ def filters(images: Tensor, title: str = "Filters", crop: int | None = None) -> 
     axes.set(title=title)
     axes.set_axis_off()
     return made
+
+
+def _around_peak(image: Tensor, side: int) -> Tensor:
+    peak = divmod(int(image.abs().argmax()), image.shape[1])
+    top, left = (min(max(at - side // 2, 0), len(image) - side) for at in peak)
+    return image[top : top + side, left : left + side]
 
 
 def curves(lines: Mapping[str, tuple[Sequence[float], Sequence[float]]], across: str) -> Figure:

@@ -1,1 +1,2 @@
 from .report import Report as Report
+from .scenes import scenes_report as scenes_report

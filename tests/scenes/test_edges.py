@@ -5,8 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchml.ica.edges import FWHM, edge_statistics
-from torchml.ica.patches import sample_patches
+from torchml.scenes.edges import FWHM, edge_statistics
+from torchml.scenes.patches import sample_patches
 
 
 @given(st.floats(20, 44), st.floats(20, 44), st.floats(0, math.pi), st.floats(4, 6), st.floats(0, 2 * math.pi))

@@ -15,7 +15,8 @@ from torchml.ica.rotation import rotate
 from torchml.kernels import tanh
 from torchml.learner import Figure, View
 
-SHOWN, CROP = 144, 16
+SHOWN = 144  # filters in a figure
+CROP = 16  # the side of the square around a filter's peak that is shown: the rest is flat
 
 
 @torch.no_grad()

@@ -20,19 +20,33 @@ def sample_patches(pictures: Sequence[Tensor], side: int, n_patches: int, seed: 
     if not pictures:
         raise InputError(f"no picture is as large as a patch of {side} x {side}: use smaller patches")
     heights, widths = torch.tensor([picture.shape for picture in pictures]).T
-    places, areas = (heights - side + 1) * (widths - side + 1), heights * widths
-    drawn = torch.randint(int(places.sum()), (n_patches,), generator=torch.Generator().manual_seed(seed))
-    which = torch.searchsorted(places.cumsum(0), drawn, right=True)
-    place, width = drawn - (places.cumsum(0) - places)[which], widths[which]
-    corners = (areas.cumsum(0) - areas)[which] + place // (width - side + 1) * width + place % (width - side + 1)
-    lines = torch.cat([picture.flatten() for picture in pictures]).float().unfold(0, side, 1)
-    return Data.of(_Patches(lines, corners, width))
+    places_across = widths - side + 1
+    n_places = (heights - side + 1) * places_across
+    drawn = torch.randint(int(n_places.sum()), (n_patches,), generator=torch.Generator().manual_seed(seed))
+    picture_of = torch.searchsorted(n_places.cumsum(0), drawn, right=True)
+    place = drawn - _starts(n_places)[picture_of]
+    top, left = place // places_across[picture_of], place % places_across[picture_of]
+
+    pixels = torch.cat([picture.flatten() for picture in pictures]).float()
+    corners = _starts(heights * widths)[picture_of] + top * widths[picture_of] + left
+    return Data.of(_Patches(pixels.unfold(0, side, 1), corners, widths[picture_of]))
+
+
+def patch_grid(picture: Tensor, side: int) -> Tensor:
+    """A (height, width) picture as (patches down, patches across, pixels). What is left at the edges is cut."""
+    return picture.unfold(0, side, side).unfold(1, side, side).flatten(2)
 
 
 def representative(patches: Data, n: int) -> Tensor:
     """`n` patches, evenly from the smoothest to the roughest. The contrast of a random few is far from the whole's."""
     roughness = patches.map(lambda x: x.diff().abs().sum(1, keepdim=True)).collect()[:, 0]
-    return patches[roughness.argsort()[patches.draw(n)].sort().values]
+    chosen = roughness.argsort()[patches.draw(n)]
+    return patches[chosen.sort().values]
+
+
+def _starts(sizes: Tensor) -> Tensor:
+    """Where each of several things begins when they lie end to end."""
+    return sizes.cumsum(0) - sizes
 
 
 class _Patches(Rows):
