@@ -25,6 +25,7 @@ MODULES = [
     "Forecaster",
     "TextCategorizer",
     "ImageClusterer",
+    "TablePreparer",
     "FeatureSelector",
     "FuzzyARTMAP",
 ]
