@@ -7,3 +7,14 @@ class InputError(ValueError):
 
 class NotFittedError(InputError, RuntimeError):
     """A model was used before it was fitted."""
+
+
+class CheckpointError(InputError):
+    """A checkpoint cannot be resumed. A command words its own remedy after the `cause`."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.cause}: start again without resuming"

@@ -1,65 +1,67 @@
 """What all commands share: the run folder, errors and printing."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from tests.released.cases import INPUTS
 from torchml import plots
 from torchml.cli import main
 from torchml.cli.run import Run
-from torchml.cli.terminal import say
+from torchml.cli.terminal import say, tensorboard_command
+from torchml.reports import Report
 
 
-def write(run, *names, then=None):
+def write(run, *names):
     with run.start("ica"):
-        for name in names:
-            run.save_csv(name, pd.DataFrame({"seed": [run.seed]}))
-        run.metrics["score"] = float("nan")
-        if then:
-            raise then
+        tables = {name: pd.DataFrame({"seed": [run.seed]}) for name in names}
+        run.write(Report("A run", metrics={"score": float("nan")}, tables=tables))
 
 
-def contents(folder):
-    return {path.name: path.read_text() for path in folder.rglob("*") if path.is_file()}
-
-
-def test_results_are_replaced_only_when_asked_and_other_files_never(tmp_path):
-    (tmp_path / "notes.csv").write_text("mine")
-    with pytest.raises(ValueError, match=r"notes\.csv exists"):
-        write(Run(tmp_path), "a.csv", "notes.csv")
-    write(Run(tmp_path), "a.csv", "b.csv")
-    assert json.loads(contents(tmp_path)["metrics.json"])["score"] is None
-    for run in Run(tmp_path), Run(tmp_path, resume=True):
-        with pytest.raises(ValueError, match="--overwrite"):
-            write(run, "c.csv")
-    write(Run(tmp_path, overwrite=True, seed=1), "a.csv")
-    assert contents(tmp_path).keys() == {"a.csv", "metrics.json", "notes.csv"}
-    assert contents(tmp_path)["a.csv"] == "seed\n1\n" and contents(tmp_path)["notes.csv"] == "mine"
-
-
-def test_a_failed_run_leaves_things_as_they_were(tmp_path):
+def test_the_metrics_are_json_and_list_the_results(tmp_path):
     write(Run(tmp_path), "a.csv")
-    before = contents(tmp_path)
-    for out in tmp_path, tmp_path / "new" / "deeper":
-        with pytest.raises(OSError):
-            write(Run(out, overwrite=True, seed=1), "a.csv", then=OSError(28, "No space left on device"))
-    assert contents(tmp_path) == before and len(list(tmp_path.iterdir())) == 2
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics == {"command": "ica", "score": None, "results": ["a.csv", "report.html"], "logs": []}
 
 
-def test_default_folders_and_resuming(tmp_path, monkeypatch):
+def test_each_run_takes_the_next_folder_even_while_another_is_starting(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(Run(), "a.csv")
-    with pytest.raises(KeyboardInterrupt), Run().start("ica") as run:
-        run.log_dir.mkdir()
-        (run.log_dir / "checkpoint.ckpt").touch()
-        raise KeyboardInterrupt
-    with pytest.raises(ValueError, match="--resume"):
-        write(Run(run.folder), "a.csv")
-    write(Run(resume=True), "a.csv")
-    assert sorted(path.parent.name for path in tmp_path.glob("runs/*/a.csv")) == ["ica", "ica-2"]
+    with Run().start("ica") as running:
+        monkeypatch.setattr(Path, "exists", lambda path: path != running.folder and os.path.lexists(path))
+        write(Run(), "a.csv")
+    assert sorted(path.parent.name for path in tmp_path.glob("runs/*/a.csv")) == ["ica", "ica-3"]
+
+
+def test_a_part_has_its_own_results_metrics_and_page(tmp_path):
+    with Run(tmp_path).start("ica") as run:
+        for name in "ab":
+            run.part(name).write(Report(f"Subject {name}", metrics={"name": name}, tables={"x.csv": pd.DataFrame()}))
+    assert json.loads((tmp_path / "b" / "metrics.json").read_text()) == {"command": "ica", "name": "b"}
+    assert "Subject a" in (tmp_path / "a" / "report.html").read_text("utf-8")
+    assert 'href="./b/report.html"' in (tmp_path / "report.html").read_text("utf-8")
+    write(Run(tmp_path, overwrite=True))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["metrics.json", "report.html"]
+
+
+@pytest.mark.parametrize(("platform", "quoted"), [("win32", '"my runs"'), ("linux", "'my runs'")])
+def test_the_tensorboard_hint_is_quoted_for_the_platforms_shell(platform, quoted, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    monkeypatch.setattr(sys, "platform", platform)
+    assert tensorboard_command(Path("my runs")) == f"tensorboard --logdir {quoted}"
+
+
+def test_our_own_bug_shows_its_traceback_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(Run, "fit", lambda *_, **__: int("a bug"))
+    with pytest.raises(ValueError, match="a bug"):
+        main(["ica", str(INPUTS / "signals.npy"), "--out", str(tmp_path / "run")])
+    assert not list(tmp_path.iterdir())
 
 
 def test_only_the_first_process_prints_and_writes(tmp_path, monkeypatch, capsys):

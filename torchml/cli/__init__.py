@@ -15,8 +15,11 @@ import typer
 
 from torchml.cli import apply, demo
 from torchml.cli.options import with_groups
-from torchml.cli.terminal import complain, say
+from torchml.cli.terminal import complain, warn
 from torchml.errors import InputError
+
+ONLY_FOR_TRAINING = ("devices", "seed", "resume", "set")
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130  # exit statuses, as shells and other programs have them
 
 
 def build() -> typer.Typer:
@@ -29,7 +32,7 @@ def build() -> typer.Typer:
     for name, module in modules.items():
         app.command(name)(with_groups(module.command))
     appliers = {name: module.apply for name, module in modules.items() if hasattr(module, "apply")}
-    app.command("apply")(with_groups(apply.command_for(appliers), without=("accelerator", "devices", "seed", "resume")))
+    app.command("apply")(with_groups(apply.command_for(appliers), without=ONLY_FOR_TRAINING))
     return app
 
 
@@ -40,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             for advice_for_programmers in (DeprecationWarning, FutureWarning):
                 warnings.simplefilter("ignore", advice_for_programmers)
-            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: warn(message)
             return typer.main.get_command(build()).main(arguments, "torchml", standalone_mode=False) or 0
     except InputError as error:
         complain("error", error)
@@ -49,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         where = f"{error.filename}: " if error.filename else ""
         complain("error", f"{where}{error.strerror or error}{remedy}")
     except typer.Abort:
-        return 130
+        return INTERRUPTED
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory|bad_alloc", str(error)):
             raise  # torch has no exception of its own for the CPU's memory
@@ -59,5 +62,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if not hasattr(error, "format_message"):
             raise
         complain("error", f"{error.format_message()} (see --help)")
-        return 2
-    return 1
+        return MISUSED
+    return FAILED

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from torchml.cli.run import numbered_folders, tensorboard_command
-from torchml.cli.terminal import say
+from torchml.cli.run import numbered_folders
+from torchml.cli.terminal import say, tensorboard_command
 from torchml.errors import InputError
 
 JOBS = ["ica", "som", "scenes", "forecast", "text", "images", "select"]

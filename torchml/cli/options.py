@@ -8,9 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from torchml.cli.config import LEARNER, Config
+from torchml.cli.config_file import assignments, spellings, take_defaults
 from torchml.cli.run import Run
 from torchml.errors import InputError
-from torchml.files.options import Reading
+from torchml.files.options import DEFAULT, Reading
 
 
 def _run(help: str, *names: str, **settings: Any) -> Any:
@@ -30,6 +32,19 @@ def run_options(
     resume: Annotated[bool, _run("Continue an interrupted run from its checkpoint.", "--resume")] = False,
 ) -> Run:
     return Run(out, overwrite, accelerator, devices, seed, resume)
+
+
+def config_options(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        _run("Options from a YAML file, such as a run's config.yaml.", callback=take_defaults, is_eager=True),
+    ] = None,
+    set: Annotated[
+        list[str] | None, _run("Any other argument of the learner. Repeatable.", metavar="NAME=VALUE")
+    ] = None,
+) -> None:
+    """The options that `with_groups` adds to every command."""
 
 
 def table_options(
@@ -67,23 +82,35 @@ def whole_numbers(text: str, option: str) -> list[int]:
 
 
 def with_groups(command: Callable, without: tuple[str, ...] = ()) -> Callable:
-    """The command as typer should see it, with each group's options in place of the group."""
+    """The command as typer should see it: each group's options in place of the group, and --config and --set."""
     own = inspect.signature(command, eval_str=True).parameters
     groups = {name: GROUPS[p.annotation] for name, p in own.items() if p.annotation in list(GROUPS)}
-    members = {
-        name: [p for p in inspect.signature(group).parameters.values() if p.name not in without]
-        for name, group in groups.items()
-    }
-
-    @wraps(command)
-    def expanded(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(**{p.name: values.pop(p.name) for p in members[name]})
-        command(**values)
-
+    if not groups:
+        return command
+    members = {name: _parameters(group, without) for name, group in groups.items()}
     parameters = [p for name, p in own.items() if name not in groups]
     parameters += [p for group in members.values() for p in group]
-    return with_parameters(expanded, parameters)
+
+    @wraps(command)
+    def expanded(context: typer.Context, **values: Any) -> None:
+        spelt = spellings(context)
+        config = Config(
+            options={spelt[name]: values[name] for name in spelt},
+            learner=context.meta.get(LEARNER, {}) | assignments(values.pop("set", None) or []),
+            own_options={name: spelt[name] for name in own if name in spelt},
+        )
+        del values["config"]
+        for name, group in groups.items():
+            values[name] = group(**{p.name: values.pop(p.name) for p in members[name]})
+        values["run"].config = config
+        values["run"].reading = values.get("reading", DEFAULT)
+        command(**values)
+
+    return with_parameters(expanded, parameters + _parameters(config_options, without))
+
+
+def _parameters(function: Callable, without: tuple[str, ...]) -> list[inspect.Parameter]:
+    return [p for p in inspect.signature(function).parameters.values() if p.name not in without]
 
 
 def with_parameters(function: Any, parameters: list[inspect.Parameter]) -> Callable:

@@ -1,35 +1,37 @@
-"""A command's run: its settings, and the folder where its results appear."""
+"""A command's run: its settings, its fits, and the results that it hands to its folder."""
 
-import json
 import os
-import shlex
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from itertools import count
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchml.cli.terminal import is_first_process, say
-from torchml.errors import InputError
+import torchml
+from torchml import files, reports
+from torchml.cli.config import CONFIG, Config
+from torchml.cli.terminal import WARNING, is_first_process, say, tensorboard_command, transcript
+from torchml.errors import CheckpointError, InputError
+from torchml.files.folders import FolderBusyError, RunFolder
+from torchml.files.journal import METRICS, Journal
+from torchml.files.logs import TENSORBOARD
+from torchml.files.options import DEFAULT, Reading
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from torchml.reports import Report
-
-CHECKPOINT = Path("tensorboard", "checkpoint.ckpt")
-METRICS = "metrics.json"
 MODEL = "model.safetensors"
+PAGE = "report.html"
 
 
 @dataclass
 class Run:
-    """Results gather in a hidden folder and move into `out` together, so a failed run spoils nothing."""
+    """What a command is given to fit and write with. Inside `start`, nothing is visible until all is written."""
 
     out: Path | None = None
     overwrite: bool = False
@@ -37,46 +39,69 @@ class Run:
     devices: int = 1
     seed: int = 0
     resume: bool = False
+    config: Config = field(default_factory=Config)
+    reading: Reading = DEFAULT  # which a saved model remembers
     metrics: dict[str, Any] = field(default_factory=dict)
+    name: str = ""  # of a part
 
     @contextmanager
     def start(self, command: str) -> Iterator["Run"]:
         self.command = command
-        self.folder = Path(self.out) if self.out else self._default_folder()
-        self.log_dir = self.folder / CHECKPOINT.parent
+        self._parts: list[Run] = []
         if not is_first_process():
             with tempfile.TemporaryDirectory() as unused:
-                self._staging = Path(unused)
+                self.folder, self._staging, self._owned = next(self._folders()), Path(unused), None
                 yield self
             return
 
-        self._refuse_to_overwrite()
-        created = [folder for folder in [self.log_dir, self.folder, *self.folder.parents] if not folder.exists()]
-        earlier_logs = set(self.log_dir.rglob("*"))
-        self._staging = self.folder / ".partial"
-        shutil.rmtree(self._staging, ignore_errors=True)
-        self._staging.mkdir(parents=True)
-        try:
-            yield self
-            self._publish(earlier_logs)
-        except BaseException:
-            if not (self.folder / CHECKPOINT).exists():
-                _remove(set(self.log_dir.rglob("*")) - earlier_logs)
-            raise
-        finally:
-            shutil.rmtree(self._staging, ignore_errors=True)
-            _remove(created)
-        say(f"Results are in {self.folder}")
-        if self.log_dir.exists() and command != "apply":
-            say(f"See the training with: {tensorboard_command(self.log_dir)}")
+        with self._opened() as owned, transcript() as said:
+            self.folder, self._staging, self._owned = owned.path, owned.staging, owned
+            page, config = owned.spare_name(PAGE), owned.spare_name(CONFIG)
+            for name in [METRICS, page, config] if command == "apply" else [METRICS, page, config, MODEL]:
+                owned.require_free(name)  # now, and not after an hour of training
+            try:
+                yield self
+            except (KeyboardInterrupt, SystemExit):
+                if owned.has_checkpoint():
+                    say(f"Stopped. To go on, repeat the command with --resume and --out {self.folder}", sys.stderr)
+                raise
+            self._finish(said, page, config)
+            owned.publish(self._write_metrics)
+        say(f"Results are in {self.folder}; open {page} there")
+        if owned.has_logs:
+            say(f"See the training with: {tensorboard_command(self.folder / TENSORBOARD)}")
+
+    def part(self, name: str) -> "Run":
+        """A run within this one, such as one subject's, with a subfolder of results and a checkpoint of its own."""
+        part = replace(self, metrics={}, name=name)
+        part.command, part.folder, part._owned = self.command, self.folder / name, self._owned
+        part._staging = self._staging / name
+        self._parts.append(part)
+        return part
 
     def fit(self, model: Any, data: Any, **options: Any) -> Any:
-        """`torchml.fit` with this run's settings."""
-        from torchml.training.fit import fit
+        """`torchml.fit` with this run's settings, after the model has taken the user's arguments for it."""
+        self.config.configure(model)
+        settings = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices} | options
+        if "log_dir" not in settings:
+            settings["log_dir"], settings["resume"] = self._log_dir()
+        try:
+            return torchml.fit(model, data, **settings)
+        except CheckpointError as error:
+            remedy = "resume with the data and options of the interrupted run, or give --overwrite in place of --resume"
+            raise InputError(f"{error.cause}: {remedy}") from error
 
-        settings: dict[str, Any] = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
-        settings |= {"log_dir": self.log_dir, "resume": self.resume} | options
-        return fit(model, data, **settings)
+    def device(self) -> str:
+        """Where a trained model should work."""
+        import torch  # here, so that --help does not wait for it
+
+        if self.accelerator not in ("auto", "cpu", "cuda", "gpu"):
+            raise InputError(f"--accelerator is auto, cpu or cuda, not {self.accelerator!r}")
+        if self.accelerator != "cpu" and torch.cuda.is_available():
+            return "cuda"
+        if self.accelerator in ("cuda", "gpu"):
+            raise InputError("no CUDA device is available: give --accelerator cpu")
+        return "cpu"
 
     def path(self, name: str) -> Path:
         """Where to write the result that will be `name` in the run's folder."""
@@ -84,89 +109,91 @@ class Run:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def write(self, report: "Report") -> None:
-        """Save a report's files, keep its metrics, and print its findings."""
+    def write(self, report: "reports.Report") -> None:
+        """Save a report's files, keep its metrics, print its findings, and show it all in report.html."""
         if is_first_process():
-            report.save(self._staging)
+            report.save_onto(self._page)
             self.metrics.update(report.metrics)
-            say(str(report))
+            for finding in report.findings:
+                say(finding)
 
     def save_model(self, model: Any, **notes: Any) -> None:
-        from torchml.files.models import save
-
         if is_first_process():
-            save(model, self.path(MODEL), command=self.command, **notes)
+            files.save(model, self.path(MODEL), command=self.command, **notes)
 
     def save_csv(self, name: str, frames: "DataFrame | Iterable[DataFrame]") -> None:
-        from torchml.files.results import write_csv
-
-        if is_first_process():
-            write_csv(self.path(name), frames)
+        self.write(reports.Report("", tables={name: frames if hasattr(frames, "columns") else lambda: frames}))
 
     def save_figure(self, name: str, figure: "Figure") -> None:
-        from torchml.plots import save
+        self.write(reports.Report("", figures={name: figure}))
 
-        if is_first_process():
-            save(figure, self.path(name))
+    @cached_property
+    def _page(self) -> "reports.Page":
+        return reports.Page(self._staging)
 
-    def _default_folder(self) -> Path:
-        """The first free one of runs/ica, runs/ica-2, ..., or the last one used, to resume or overwrite."""
+    def _folders(self) -> Iterator[Path]:
+        """The folders that this run may take, in order."""
+        if self.out:
+            return iter([Path(self.out)])
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             raise InputError("several processes must agree on a folder: give --out")
-        folders, last = numbered_folders(self.command), None
-        while (folder := next(folders)).exists():
-            last = folder
-        return last if last and (self.resume or self.overwrite) else folder
+        used = list(takewhile(Path.exists, numbered_folders(self.command)))
+        if self.resume:
+            used = [folder for folder in used if Journal.read(folder, resuming=True)] or used
+        if used and (self.resume or self.overwrite):
+            return iter(used[-1:])
+        return (folder for folder in numbered_folders(self.command) if not folder.exists())
 
-    def _refuse_to_overwrite(self) -> None:
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"{self.folder} is a file: give --out a folder")
-        interrupted = (self.folder / CHECKPOINT).exists()
-        if self.overwrite or (interrupted and self.resume):
-            return
-        if interrupted:
-            raise InputError(f"{self.folder} holds an interrupted run: give --resume, --overwrite or another --out")
-        if (self.folder / METRICS).exists() or (self.folder / MODEL).exists():
-            raise InputError(f"{self.folder} holds a finished run's results: give another --out, or --overwrite")
+    @contextmanager
+    def _opened(self) -> Iterator[RunFolder]:
+        with ExitStack() as stack:
+            for path in self._folders():
+                folder = RunFolder(path, self.config.inputs, self.overwrite, self.resume)
+                try:
+                    stack.enter_context(folder.opened())
+                    break
+                except FolderBusyError:  # of two runs that start together, the second takes the next number
+                    if self.out or self.resume or self.overwrite:
+                        raise
+            yield folder
 
-    def _publish(self, earlier_logs: set[Path]) -> None:
-        from torchml.files.results import write_json
+    def _log_dir(self) -> tuple[Path, bool]:
+        """The folder for this fit's logs, and whether to resume from it."""
+        home = Path(TENSORBOARD, self.name).as_posix()
+        if self._owned:
+            return self._owned.log_dir(home), self.resume
+        # The other processes write nothing there, and only look for the first one's checkpoint.
+        root = next(self._folders())
+        journal = Journal.read(root, resuming=True) if self.resume else None
+        found = journal.checkpointed(root, home) if journal else None
+        return root / (found or home), found is not None
 
-        names = sorted(p.relative_to(self._staging).as_posix() for p in self._staging.rglob("*") if p.is_file())
-        write_json(self.path(METRICS), {"command": self.command, **self.metrics, "results": names})
-        if not self.overwrite and (taken := [name for name in names if (self.folder / name).exists()]):
-            raise InputError(f"{self.folder / taken[0]} exists already: give another --out, or --overwrite")
-        outdated = self._earlier_results()
-        for name in [*names, METRICS]:
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            self.path(name).replace(self.folder / name)
-        _remove(outdated - {self.folder / name for name in names})
-        if not self.resume and self.command != "apply":
-            _remove(path for path in earlier_logs if "tfevents" in path.name)
+    def _finish(self, said: list[str], page: str, config: str) -> None:
+        for part in self._parts:
+            part._write_page(PAGE)
+            part._write_metrics(part.path(METRICS), {})
+        if self.config.options:
+            self.path(config).write_text(self.config.text(self.command, config), encoding="utf-8")
+        findings = {finding for run in [self, *self._parts] for finding in run._page.findings}
+        remarks = [line for line in said if line not in findings and not line.startswith(WARNING)]
+        self._page.warnings = [line.removeprefix(WARNING) for line in dict.fromkeys(said) if line.startswith(WARNING)]
+        self._page.background = {"What was read and done": "\n".join(remarks), "Options": self.config.summary()}
+        self._write_page(page)
 
-    def _earlier_results(self) -> set[Path]:
-        """What an earlier run of this command wrote here. Other files in the folder are the user's."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            earlier = json.loads((self.folder / METRICS).read_text())
-            if earlier["command"] == self.command:
-                paths = {self.folder / name for name in earlier["results"]}
-                return {path for path in paths if path.resolve().is_relative_to(self.folder.resolve())}
-        return set()
+    def _write_metrics(self, path: Path, listed: dict[str, list[str]]) -> None:
+        files.write_json(path, {"command": self.command, **self.metrics, **listed})
+
+    def _write_page(self, name: str) -> None:
+        page = self._page
+        page.title = page.title or f"torchml {self.command} {self.name}".strip()
+        page.metrics = self.metrics
+        written = (path.relative_to(self._staging).as_posix() for path in self._staging.rglob("*") if path.is_file())
+        page.files = [*written, METRICS]
+        page.write(name)
 
 
 def numbered_folders(command: str) -> Iterator[Path]:
-    return (Path("runs", command + (f"-{n}" if n > 1 else "")) for n in count(1))
-
-
-def tensorboard_command(folder: Path) -> str:
-    """With its path if it is not on PATH, as in an environment that was not activated."""
-    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
-    program = beside if beside and not shutil.which("tensorboard") else "tensorboard"
-    return shlex.join([program, "--logdir", str(folder)])
-
-
-def _remove(paths: Iterable[Path]) -> None:
-    """Remove these files, and those of these folders that are then empty."""
-    for path in sorted(paths, reverse=True):
-        with suppress(OSError):
-            path.rmdir() if path.is_dir() else path.unlink()
+    """runs/ica, runs/ica-2, runs/ica-3, ..."""
+    yield Path("runs", command)
+    for number in count(2):
+        yield Path("runs", f"{command}-{number}")

@@ -13,7 +13,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from torchml.errors import InputError
+from torchml.errors import CheckpointError
 from torchml.files.atomic import atomic
 
 NAME = "checkpoint.ckpt"
@@ -33,7 +33,7 @@ class WholeFiles(TorchCheckpointIO):
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise InputError(f"{path} is damaged or not a checkpoint: start again without resuming") from error
+            raise CheckpointError(f"{path} is damaged or not a checkpoint") from error
 
 
 class Checkpoints(Callback):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torchml import modes
 from torchml.checks import count
 from torchml.data import Data
-from torchml.errors import InputError
+from torchml.errors import CheckpointError, InputError
 from torchml.learner import State, Steps
 from torchml.pipeline import Pipeline
 from torchml.processes import Processes
@@ -145,7 +145,7 @@ class Training(LightningModule):
             raise InputError(f"the checkpoint has format {saved['version']}, which is newer: upgrade torchml")
         for name, value in self._identity().items():
             if (was := saved["run"].get(name)) != value:
-                raise InputError(f"the checkpoint is of another run: {name} was {was}, and is now {value}")
+                raise CheckpointError(f"the checkpoint is of another run: {name} was {was}, and is now {value}")
         self.pipeline.load_state_dict(saved["model"])
         self._hand_back()
         self.state = saved["state"]
