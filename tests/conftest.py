@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,28 @@ def real_data():
     if "TORCHML_DATA" not in os.environ:
         pytest.skip("TORCHML_DATA is not set")
     return Path(os.environ["TORCHML_DATA"])
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Headless Chromium, which keeps its console's messages for `get_log("browser")`."""
+    webdriver = pytest.importorskip("selenium.webdriver")
+    chromium, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
+    if not chromium or not driver:
+        pytest.skip("chromium and chromedriver are not on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    quiet = [
+        "disable-background-networking",
+        "disable-component-update",
+        "disable-sync",
+        "disable-quic",
+        "no-first-run",
+    ]
+    for switch in ["headless", "disable-gpu", "window-size=1200,900", *quiet]:
+        options.add_argument(f"--{switch}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")  # it does not start as root otherwise
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as running:
+        yield running

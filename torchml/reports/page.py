@@ -150,6 +150,6 @@ def _flattened(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from _flattened(value, f"{name}: ")
         elif isinstance(value, list | tuple):
             if value and all(pd.api.types.is_scalar(item) for item in value):
-                yield name, written(", ".join(map(written, value[:MOST_CHARACTERS])))
+                yield name, written("; ".join(map(written, value[:MOST_CHARACTERS])))
         elif value is not None:
             yield name, written(value)
