@@ -50,7 +50,7 @@ def main(folder: Path, out: Path, layers: int, sets: int) -> None:
     if not (run / "metrics.json").exists():
         scenes.command(folder, Run(run, resume=True), layers=layers)
     events = EventAccumulator(str(run / "tensorboard")).Reload()
-    curves = {"training": events.Scalars("contrast"), "left out": events.Scalars("contrast/left out")}
+    curves = {"training": events.Scalars("LMICA/contrast"), "left out": events.Scalars("LMICA/contrast/left out")}
     lines = {name: ([e.step + 1 for e in each], [e.value for e in each]) for name, each in curves.items()}
     plots.save(drawings.curves(lines, "layers"), out / "contrast.png")
 

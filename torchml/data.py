@@ -16,7 +16,7 @@ from torch import Tensor
 from torchml.errors import InputError
 from torchml.kernels import allocate
 from torchml.processes import Processes
-from torchml.rows import CPU, Chosen, Filtered, Held, Index, Items, Mapped, Recurrent, Rows, moved
+from torchml.rows import CPU, Chosen, Filtered, Flattened, Held, Index, Items, Mapped, Recurrent, Rows, moved
 from torchml.sources import Source
 
 CPU_BLOCK = 2**19  # values: a block and what is computed from it stay in the cache
@@ -24,9 +24,10 @@ THREADS_PER_CACHE = 4  # more threads than this bring more cache, and take large
 CUDA_BLOCK = 2**26  # values: enough to hide the cost of launching kernels
 FEWEST_ROWS = 1024  # in a block, however wide: fewer make a matrix product slow
 WIDEST_BLOCK = 2**24  # values: the most that a block grows to for the sake of large sums
-HOLD_BYTES = 2**29  # the largest working copy of rows that come from a file
+HOLD_BYTES = 2**29  # the largest working copy of rows that come from a file, or are made from pictures
 HOLD_SHARE = 1 / 3  # of a GPU's free memory: the rest is for what is computed from the rows
 LARGEST_VALUE = 1e100  # beyond it, sums of squares and their products overflow float64
+SCALE_SAMPLE = 64  # rows that show how large the values are
 WHOLE_SEQUENCE = sys.maxsize  # the `context` of a stage whose memory has no end
 
 
@@ -54,13 +55,16 @@ class Data:
     processes: Processes = field(default_factory=Processes)
 
     @classmethod
-    def of(cls, inputs: Any) -> Data:
-        """The rows of a tensor, array, DataFrame, Dataset or DataLoader, of a list of them, or of any `Rows`."""
+    def of(cls, inputs: Any, any_shape: bool = False) -> Data:
+        """The rows of a tensor, array, DataFrame, Dataset or DataLoader, of a list of them, or of any `Rows`.
+
+        With `any_shape`, a row may have several dimensions, as a picture has.
+        """
         if isinstance(inputs, Data):
             return inputs
         if isinstance(inputs, Rows):
             return cls(inputs, range(len(inputs)), inputs.held_on or CPU)
-        source = Source(inputs)
+        source = Source(inputs, any_shape)
         return cls(source, range(len(source)), source.device, source.columns)
 
     @classmethod
@@ -99,7 +103,10 @@ class Data:
 
     def block_size(self, at_least: int = FEWEST_ROWS) -> int:
         """The rows in a block: the caller's `batch_size`, or as many as suit the device."""
-        return self.batch_size or max(block_values(self.device) // max(self.n_features, 1), at_least)
+        if self.batch_size:
+            return self.batch_size
+        size = max(block_values(self.device) // max(self.n_features, 1), at_least)
+        return min(size, self.rows.largest_block or size)
 
     def slices(self, at_least: int = FEWEST_ROWS) -> Iterator[slice]:
         """The blocks of this process's share. An empty share has one empty block, so that sums have their shapes."""
@@ -203,6 +210,18 @@ class Data:
         size = max(self.block_size(), 4 * context)  # so that little is read twice
         return self._with_rows(Filtered(self.rows, self.device, function, context, size)).in_batches(size)
 
+    def flattened(self) -> Data:
+        """Rows of shape (..., features) as a row for each position. Each has the label and weight of its whole."""
+        n_positions = math.prod(self.rows[:1].shape[1:-1])
+        return replace(
+            self,
+            rows=Flattened(self.rows, self.device, n_positions),
+            share=range(self.share.start * n_positions, self.share.stop * n_positions),
+            weights=None if self.weights is None else self.weights.repeat_interleave(n_positions),
+            labels=None if self.labels is None else self.labels.repeat(n_positions),
+            batch_size=None if self.batch_size is None else self.batch_size * n_positions,
+        )
+
     def _with_rows(self, rows: Rows) -> Data:
         return replace(self, rows=rows, columns=())
 
@@ -217,7 +236,8 @@ class Data:
         if self.device.type == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info(self.device)
             return n_bytes <= HOLD_SHARE * free_bytes
-        return not self.rows.on_disk or n_bytes <= HOLD_BYTES
+        may_be_huge = self.rows.on_disk or self.rows.largest_block is not None
+        return not may_be_huge or n_bytes <= HOLD_BYTES
 
     def select(self, positions: Tensor) -> Data:
         """The rows at ascending `positions`, as one sequence. Each process keeps those of its own share."""
@@ -270,6 +290,13 @@ class Data:
             (with_gaps,) = self.processes.total(torch.tensor(float(found_gaps), device=self.device))
             found_gaps = bool(with_gaps)
         return replace(self, gaps=gaps and found_gaps)
+
+    def check_scale(self) -> None:
+        """Raise an error if the values are so small that their squares vanish. A sample tells."""
+        if self.dtype == torch.float64 and isinstance(sample := self.rows[self.draw(SCALE_SAMPLE)], Tensor):
+            largest = sample.nan_to_num().abs().max().item()
+            if 0 < largest < 1 / LARGEST_VALUE:
+                raise InputError(f"values of at most {largest:g} are too small to compute with: rescale the data")
 
     def _check_values(self, block: Tensor, first_row: int, gaps: bool) -> None:
         largest = min(LARGEST_VALUE, torch.finfo(block.dtype).max)

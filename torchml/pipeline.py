@@ -1,5 +1,6 @@
 """Modules in a row, fitted in order."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from torchml import checks, modes
 from torchml.data import WHOLE_SEQUENCE, Data
+from torchml.errors import InputError
 from torchml.learned import decode, encode
 from torchml.learner import Learner, State, Steps, View
 from torchml.sources import by_name
@@ -47,6 +49,22 @@ class Pipeline(nn.Sequential):
         names = decode(self.learners[0].column_names) or []
         return names[INPUT_COLUMNS] if isinstance(names, dict) else names
 
+    def named_stages(self) -> list[tuple[str, nn.Module]]:
+        """Each stage under the name of its class, or as SOM_2 if it is the second of that class."""
+        seen: Counter[str] = Counter()
+        named = []
+        for stage in self:
+            name = type(stage).__name__
+            seen[name] += 1
+            named.append((name if seen[name] == 1 else f"{name}_{seen[name]}", stage))
+        return named
+
+    def with_features_on(self, dim: int) -> "Pipeline":
+        """The same stages, of which the first learner finds its features on `dim` of its input."""
+        stages = list(self)
+        first = stages.index(self.learners[0])
+        return Pipeline(*stages[:first], FeaturesLast(dim), *stages[first:])
+
     def unfitted(self) -> "Pipeline":
         """The same stages, with a new module for each fitted learner."""
         return Pipeline(*(stage.unfitted() if _is_fitted_learner(stage) else stage for stage in self))  # type: ignore[operator]
@@ -56,7 +74,16 @@ class Pipeline(nn.Sequential):
         first = self[0]
         if isinstance(first, Learner):
             return first.read(inputs)
-        return Data.of(by_name(inputs, self.columns)).check(getattr(first, "takes_gaps", False))
+        return Data.of(by_name(inputs, self.columns), any_shape=True).check(self._lets_gaps_in())
+
+    def _lets_gaps_in(self) -> bool:
+        """Whether every stage up to the first learner can take NaN."""
+        for stage in self:
+            if not getattr(stage, "takes_gaps", False):
+                return False
+            if isinstance(stage, Learner):
+                break
+        return True
 
     def forward(self, x: Any) -> Any:
         return super().forward(x if isinstance(self[0], Learner) else checks.tensor(x))
@@ -64,17 +91,19 @@ class Pipeline(nn.Sequential):
     def learn(self, data: Data, state: State) -> Steps:
         if data.has_names and not isinstance(self[0], Learner):
             self.learners[0].keep(column_names=encode({INPUT_COLUMNS: list(data.columns)}))
-        for position, learner, rows in self._inputs_of_learners(data):
+        for position, learner, rows in self.inputs_of_learners(data):
             if position > 0 and (rows.gaps or not isinstance(self[position - 1], Learner)):
                 rows = rows.hold().check(learner.takes_gaps)  # a stage may have made NaN, or handed it on
             yield from learner.learn(rows, state.setdefault(str(position), {}))
 
     def views(self, data: Data) -> dict[str, View]:
+        """Each fitted learner's views, as "learner/name"."""
         views: dict[str, View] = {}
-        for _, learner, rows in self._inputs_of_learners(data):
+        for position, learner, rows in self.inputs_of_learners(data):
             if not learner.fitted:
                 break
-            views |= learner.views(rows)
+            stage_name, _ = self.named_stages()[position]
+            views |= {f"{stage_name}/{name}": view for name, view in learner.views(rows).items()}
         return views
 
     def outputs(self, data: Data, n_stages: int | None = None) -> Data:
@@ -104,15 +133,34 @@ class Pipeline(nn.Sequential):
                 y = stage.inverse(y)  # type: ignore[operator]
         return y
 
-    def _inputs_of_learners(self, data: Data) -> Iterator[tuple[int, Learner, Data]]:
+    def inputs_of_learners(self, data: Data) -> Iterator[tuple[int, Learner, Data]]:
         """Each learner with its position and its rows. It must be fitted before the next is asked for."""
         last = self.learners[-1]
         for position, stage in enumerate(self):
             if isinstance(stage, Learner):
-                yield position, stage, data
+                has_positions = position > 0 and data.rows[:1].ndim > 2
+                yield position, stage, data.flattened() if has_positions else data
             if stage is last:
                 return
             data = _through(stage, data)
+
+
+class FeaturesLast(nn.Module):
+    """Moves the features from `dim` of a batch to its end, where a learner takes them."""
+
+    takes_gaps = True
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not -x.ndim < self.dim < x.ndim or self.dim == 0:
+            raise InputError(f"dim must be from 1 to {x.ndim - 1}, since 0 is that of the samples, not {self.dim}")
+        return x.movedim(self.dim, -1)
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}"
 
 
 def _is_fitted_learner(stage: nn.Module) -> bool:

@@ -1,5 +1,6 @@
 """Where rows come from. Each kind is read by a slice or by ascending indices, and most are views of other rows."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -19,7 +20,12 @@ class Rows:
     lengths: tuple[int, ...]  # of the sequences
     dtype = torch.float32
     on_disk = False
-    held_on: torch.device | None = None  # where they lie ready in memory
+    largest_block: int | None = None  # rows, where each is as large as a picture
+
+    @property
+    def held_on(self) -> torch.device | None:
+        """Where they lie ready in memory."""
+        return None
 
     def __getitem__(self, index: Index) -> Any:
         raise NotImplementedError
@@ -54,6 +60,7 @@ class Derived(Rows):
         self.lengths = source.lengths
         self.dtype = source.dtype
         self.on_disk = source.on_disk
+        self.largest_block = source.largest_block
 
     def read(self, index: Index) -> Any:
         return moved(self.source[index], self.device)
@@ -130,6 +137,31 @@ class Chosen(Derived):
         return self.read(self.positions[index])
 
 
+class Flattened(Derived):
+    """Each row of the source, of shape (..., features), as one row for each of its `n_positions`."""
+
+    def __init__(self, source: Rows, device: torch.device, n_positions: int) -> None:
+        super().__init__(source, device)
+        self.n_positions = n_positions
+        self.lengths = tuple(length * n_positions for length in source.lengths)
+        self.largest_block = None if source.largest_block is None else source.largest_block * n_positions
+
+    def __getitem__(self, index: Index) -> Tensor:
+        if isinstance(index, slice):
+            start, stop, _ = index.indices(len(self))
+            first, skipped = divmod(start, self.n_positions)
+            rows = self.read(slice(first, math.ceil(stop / self.n_positions))).flatten(0, -2)
+            return rows[skipped : skipped + stop - start].contiguous()
+        wholes, which = (index // self.n_positions).unique_consecutive(return_inverse=True)
+        size = self.source.largest_block or max(len(wholes), 1)
+        pieces = []
+        for first in range(0, max(len(wholes), 1), size):
+            inside = (which >= first) & (which < first + size)
+            rows = self.read(wholes[first : first + size]).flatten(0, -2)
+            pieces.append(take(rows, (which[inside] - first) * self.n_positions + index[inside] % self.n_positions))
+        return torch.cat(pieces)
+
+
 class Held(Derived):
     """Rows of which the `share` lies ready as `values`. Any others still come from the source."""
 
@@ -137,7 +169,11 @@ class Held(Derived):
         super().__init__(source, device)
         self.share = share
         self.values = values
-        self.held_on = device
+        self.largest_block = None
+
+    @property
+    def held_on(self) -> torch.device:
+        return self.device
 
     def __getitem__(self, index: Index) -> Tensor:
         offset = self.share.start

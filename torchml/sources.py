@@ -1,5 +1,6 @@
 """Users' numeric inputs as rows that can be read in any order."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from torchml.loaders import Loaded, read_loader
 from torchml.rows import CPU, Index, Rows, take
 
 EXACT_IN_FLOAT32 = 2**24  # whole numbers up to this size
+PICTURE_BLOCK = 2**21  # values in a block of pictures: a network makes many times as many from them
 
 
 class Source(Rows):
@@ -36,13 +38,20 @@ class Source(Rows):
 
         self.lengths = tuple(len(part) for part in parts)
         self.on_disk = any(isinstance(part, np.memmap) for part in parts)
-        self.device = parts[0].device if isinstance(parts[0], Tensor) else CPU
         self.dtype = torch.float64 if any(map(_needs_float64, parts)) else torch.float32
         if len(parts) > 1 and not self.on_disk:
             parts = [torch.cat([self._rows(part, slice(None)) for part in parts])]
         self.parts = parts
-        if not self.on_disk and _is_ready(parts[0]):
-            self.held_on = self.device
+        if len(shapes[0]) > 1:
+            self.largest_block = max(PICTURE_BLOCK // max(math.prod(shapes[0]), 1), 1)
+
+    @property
+    def device(self) -> torch.device:
+        return self.parts[0].device if isinstance(self.parts[0], Tensor) else CPU
+
+    @property
+    def held_on(self) -> torch.device | None:
+        return self.device if not self.on_disk and _is_ready(self.parts[0]) else None
 
     @property
     def loader_labels(self) -> np.ndarray | None:
@@ -134,7 +143,8 @@ def _real_rows(part: Any, any_shape: bool) -> Any:
     if not is_real:
         raise InputError(f"the data must be real numbers, but its type is {part.dtype}")
     if part.ndim == 0 or (part.ndim > 2 and not any_shape):
-        raise InputError(f"the data must have shape (samples, features), not {tuple(part.shape)}")
+        remedy = ": to fit on pictures or feature maps, give the dim of their features" if part.ndim else ""
+        raise InputError(f"the data must have shape (samples, features), not {tuple(part.shape)}{remedy}")
     return part[:, None] if part.ndim == 1 else part
 
 

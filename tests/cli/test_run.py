@@ -66,6 +66,7 @@ def test_our_own_bug_shows_its_traceback_and_leaves_nothing(tmp_path, monkeypatc
 
 def test_only_the_first_process_prints_and_writes(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("RANK", "1")
+    monkeypatch.setattr("torchml.cli.terminal.is_distributed", lambda: True)
     write(Run(tmp_path / "out"), "a.csv")
     assert not list(tmp_path.iterdir()) and capsys.readouterr() == ("", "")
 

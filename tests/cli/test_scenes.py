@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import torchml
 from torchml.cli import main
 
 
@@ -28,7 +29,8 @@ def test_filters_are_learned_logged_and_applied(scenes, tmp_path, options):
     filters = np.load(run / "filters.npy")
     assert filters.shape == (25, 5, 5) and len(pd.read_csv(run / "edges.csv")) == 25
     logged = EventAccumulator(str(run / "tensorboard")).Reload().Tags()
-    assert "contrast/left out" in logged["scalars"] and "filters" in logged["images"]
+    learner = type(torchml.load(run / "model.safetensors")).__name__
+    assert f"{learner}/contrast/left out" in logged["scalars"] and f"{learner}/filters" in logged["images"]
     assert main(["apply", str(run), scenes, "--out", str(tmp_path / "again")]) == 0
     assert np.load(tmp_path / "again" / "sources-0-0.npy").shape == (18, 24, 25)
 

@@ -3,39 +3,17 @@ import html
 import numpy as np
 import pytest
 import torch
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import torchml
 from tests.harness import assert_same_state
 from tests.ica.signals import mixture
-from torchml.learner import Learner, empty
+from tests.training.learners import Sums
 
 X = mixture("llu", 501)[0] + 1
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
-
-
-class Sums(Learner):
-    """Adds up the rows once in each of three steps."""
-
-    def __init__(self):
-        super().__init__()
-        self.total = empty()
-
-    @property
-    def n_features(self):
-        return len(self.total)
-
-    def steps(self, data, state):
-        while state.setdefault("done", 0) < 3:
-            (total,) = data.reduce(lambda x: (x.T @ torch.ones(len(x)),))
-            self.keep(total=total + (self.total if self.fitted else 0))
-            state["done"] += 1
-            yield {"done": state["done"]}
-
-    def views(self, data):
-        return {"note": "*not bold* <b>"}
 
 
 @pytest.mark.parametrize(("n_rows", "devices"), [(7, 1), (7, 2), (1, 2)])
@@ -70,8 +48,8 @@ def test_a_sequential_is_fitted_in_order(tmp_path):
 def test_tensorboard_gets_curves_figures_text_and_settings(tmp_path):
     torchml.fit(torch.nn.Sequential(torchml.FastICA(), Sums()), X, log_dir=tmp_path)
     events = EventAccumulator(str(tmp_path)).Reload()
-    assert [event.value for event in events.Scalars("done")] == [1, 2, 3] and events.Images("sources")
-    assert html.escape("<b>") in events.Tensors("note/text_summary")[0].tensor_proto.string_val[0].decode()
+    assert [event.value for event in events.Scalars("Sums/done")] == [1, 2, 3] and events.Images("FastICA/sources")
+    assert html.escape("<b>") in events.Tensors("Sums/note/text_summary")[0].tensor_proto.string_val[0].decode()
     assert b"FastICA.tol" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
     assert not list(tmp_path.glob("*.ckpt"))
 
@@ -96,25 +74,3 @@ def test_bad_arguments_are_named(options, words):
 def test_cuda_without_a_gpu_is_a_clear_error():
     with pytest.raises(ValueError, match="no CUDA device"):
         torchml.fit(torchml.SOM(), X, accelerator="cuda")
-
-
-def test_a_failure_leaves_the_model_as_it_was():
-    class Fails(Callback):
-        def on_train_batch_end(self, *_):
-            raise OSError("no")
-
-    model = torchml.fit(Sums(), X)
-    with pytest.raises(OSError):
-        torchml.fit(model, X + 1, callbacks=Fails())
-    assert_same_state(model, torchml.fit(Sums(), X))
-
-
-@pytest.mark.filterwarnings("ignore:the Trainer stopped")
-def test_a_checkpoint_serves_its_own_run_only(tmp_path):
-    torchml.fit(Sums(), X, log_dir=tmp_path, max_steps=1)
-    for data, seed in (X + 1, 0), (X, 1):
-        with pytest.raises(ValueError, match="another run"):
-            torchml.fit(Sums(), data, seed=seed, resume=tmp_path)
-    (tmp_path / "checkpoint.ckpt").write_bytes((tmp_path / "checkpoint.ckpt").read_bytes()[:-9])
-    with pytest.raises(ValueError, match="damaged"):
-        torchml.fit(Sums(), X, resume=tmp_path)

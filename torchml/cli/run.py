@@ -1,6 +1,5 @@
 """A command's run: its settings, its fits, and the results that it hands to its folder."""
 
-import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torchml
 from torchml import files, reports
 from torchml.cli.config import CONFIG, Config
-from torchml.cli.terminal import WARNING, is_first_process, say, tensorboard_command, transcript
+from torchml.cli.terminal import WARNING, is_distributed, is_first_process, say, tensorboard_command, transcript
 from torchml.errors import CheckpointError, InputError
 from torchml.files.folders import FolderBusyError, RunFolder
 from torchml.files.journal import METRICS, Journal
@@ -82,7 +81,8 @@ class Run:
     def fit(self, model: Any, data: Any, **options: Any) -> Any:
         """`torchml.fit` with this run's settings, after the model has taken the user's arguments for it."""
         self.config.configure(model)
-        settings = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices} | options
+        settings = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
+        settings |= {"distributed": is_distributed(), **options}
         if "log_dir" not in settings:
             settings["log_dir"], settings["resume"] = self._log_dir()
         try:
@@ -135,7 +135,7 @@ class Run:
         """The folders that this run may take, in order."""
         if self.out:
             return iter([Path(self.out)])
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        if is_distributed():
             raise InputError("several processes must agree on a folder: give --out")
         used = list(takewhile(Path.exists, numbered_folders(self.command)))
         if self.resume:

@@ -8,17 +8,28 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TextIO
+
+import psutil
 
 WARNING = "warning: "
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _transcripts: list[list[str]] = []
 
 
+@cache
+def is_distributed() -> bool:
+    """Whether torchrun started this very command. One that a process of a job starts only inherits the variables."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return False
+    return "TORCHELASTIC_RUN_ID" not in psutil.Process(os.getppid()).environ()
+
+
 def is_first_process() -> bool:
     """Under `torchrun` every process runs the command, and only the first one prints and writes."""
-    return os.environ.get("RANK", "0") == "0"
+    return not is_distributed() or os.environ["RANK"] == "0"
 
 
 def say(text: str, stream: TextIO | None = None) -> None:

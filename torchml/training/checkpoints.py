@@ -5,7 +5,9 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import c_int
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from torchml.errors import CheckpointError
+from torchml.errors import CheckpointError, InputError
 from torchml.files.atomic import atomic
 
 NAME = "checkpoint.ckpt"
@@ -26,13 +28,14 @@ class WholeFiles(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         content = io.BytesIO()  # so that a full disk is an OSError, not torch's RuntimeError
         torch.save(checkpoint, content)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         with atomic(Path(path)) as temporary:
             temporary.write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+        except (RuntimeError, EOFError, OSError, LookupError, pickle.UnpicklingError) as error:
             raise CheckpointError(f"{path} is damaged or not a checkpoint") from error
 
 
@@ -40,37 +43,82 @@ class Checkpoints(Callback):
     """Saves every `seconds`. On Ctrl-C or SIGTERM it lets the step end, saves, and stops every process."""
 
     def __init__(self, path: Path | None, seconds: float) -> None:
-        self.path, self.seconds = path, seconds
-        self.received = 0
-        self.last = 0.0
+        self.path = path
+        self.seconds = seconds
+        self.received = c_int(0)  # the signal. Processes that `fit` starts put one here that they share.
+        self.last_saved = 0.0
 
     def on_train_start(self, trainer: Trainer, training: Any) -> None:
         training.signal = 0
-        self.last = time.monotonic()
+        self.last_saved = time.monotonic()
+        self._is_alone = trainer.world_size == 1
         handle_signals(self._receive)  # in place of Lightning's, which stop in the middle of a step
 
     def _receive(self, number: int, frame: Any) -> None:
-        if self.received == number == signal.SIGINT and not torch.distributed.is_initialized():
-            raise KeyboardInterrupt  # a second Ctrl-C does not wait
-        self.received = number
+        is_second_ctrl_c = self.received.value == number == signal.SIGINT
+        if is_second_ctrl_c and self._is_alone:
+            raise KeyboardInterrupt
+        self.received.value = number
 
     def on_train_batch_end(self, trainer: Trainer, training: Any, *args: Any) -> None:
-        votes = [self.received == number for number in SIGNALS] + [time.monotonic() - self.last >= self.seconds]
-        if trainer.world_size > 1:  # all must decide alike, or some wait for ever
-            votes = training.data.processes.total(torch.tensor(votes, device=training.device).double())[0].tolist()
-        training.signal = max(int(number) * bool(vote) for number, vote in zip(SIGNALS, votes, strict=False))
-        if any(votes) and self.path and not training.ended:
-            trainer.save_checkpoint(self.path, weights_only=False)
-            self.last = time.monotonic()
-        trainer.should_stop |= bool(training.signal)
+        received = self.received.value
+        is_due = time.monotonic() - self.last_saved >= self.seconds
+        if not self._is_alone:
+            received, is_due = _agreed(training, received, is_due)
+        training.signal = received
+        if received or is_due:
+            self._save(trainer, training)
+        if received:
+            trainer.should_stop = True
 
     def on_train_end(self, trainer: Trainer, training: Any) -> None:
-        if self.path and not training.ended and not training.signal:  # stopped by max_steps or max_time
+        if not training.signal:  # a run that `max_steps` or `max_time` stopped can go on too
+            self._save(trainer, training)
+
+    def _save(self, trainer: Trainer, training: Any) -> None:
+        if self.path and not training.ended:
             trainer.save_checkpoint(self.path, weights_only=False)
+            self.last_saved = time.monotonic()
 
 
-def handle_signals(*handlers: Callable[[int, Any], None] | Any) -> list[Any]:
-    """Set one handler for Ctrl-C and SIGTERM, or one for each. Returns those that they replace."""
-    if threading.current_thread() is not threading.main_thread() or None in handlers:
-        return []
-    return [signal.signal(number, handler) for number, handler in zip(SIGNALS, handlers * 2, strict=False)]
+def _agreed(training: Any, received: int, is_due: bool) -> tuple[int, bool]:
+    """What any process has seen. All must decide alike, or some wait for ever."""
+    own_votes = torch.tensor([received == signal.SIGINT, received == signal.SIGTERM, is_due], device=training.device)
+    (votes,) = training.data.processes.total(own_votes.double())
+    interrupted, terminated, due = votes.bool().tolist()
+    if terminated:
+        return int(signal.SIGTERM), due
+    return (int(signal.SIGINT) if interrupted else 0), due
+
+
+def to_resume(resume: Any, own: Path | None) -> Path | None:
+    """The checkpoint that `fit`'s argument `resume` stands for, where `own` is that of its `log_dir`."""
+    if resume is True:
+        if own is None:
+            raise InputError("resume=True needs the log_dir of the run to go on from")
+        return own if own.exists() else None  # it was stopped before its first checkpoint
+    if not resume:
+        return None
+    path = Path(resume, NAME) if Path(resume).is_dir() else Path(resume)
+    if not path.exists():
+        raise InputError(f"there is no checkpoint at {path}: start again without resuming")
+    return path
+
+
+def handle_signals(handler: Any) -> None:
+    """Set the handler of Ctrl-C and SIGTERM. Only the main thread can."""
+    if threading.current_thread() is threading.main_thread():
+        for number in SIGNALS:
+            signal.signal(number, handler)
+
+
+@contextmanager
+def signal_handlers_restored() -> Iterator[None]:
+    handlers = {number: signal.getsignal(number) for number in SIGNALS}
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            for number, handler in handlers.items():
+                if handler is not None:  # one that was not set from Python cannot be put back
+                    signal.signal(number, handler)

@@ -1,29 +1,41 @@
-"""A progress bar for runs whose length is not known in advance."""
+"""A progress bar for runs whose length may not be known in advance."""
 
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 from tqdm import tqdm
 
+WITH_A_LENGTH = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
+
 
 class Progress(Callback):
-    def on_train_start(self, trainer: Trainer, training: Any) -> None:
-        name = type(training.pipeline.learners[-1]).__name__
-        self.bar = tqdm(
-            desc=name,
-            unit=" steps",
-            initial=trainer.global_step,
-            leave=False,
-            disable=not trainer.is_global_zero,
-        )
+    """Counts a learner's steps or, if they report a `share_done`, shows that."""
+
+    bar: tqdm | None = None
+    showing: tuple[str, bool] | None = None
 
     def on_train_batch_end(self, trainer: Trainer, training: Any, *args: Any) -> None:
+        if training.ended or not trainer.is_global_zero:
+            return
+        name = training.learner_name
+        has_length = training.share_done is not None or self.showing == (name, True)
+        if self.bar is None or self.showing != (name, has_length):
+            self._close()
+            style = {"total": 1.0, "bar_format": WITH_A_LENGTH} if has_length else {"unit": " steps"}
+            self.bar = tqdm(desc=name, leave=False, **style)
+            self.showing = (name, has_length)
         self.bar.set_postfix(training.report, refresh=False)
-        self.bar.update()
+        if not has_length:
+            self.bar.update()
+        elif training.share_done is not None:
+            self.bar.update(min(training.share_done, 1.0) - self.bar.n)
 
     def on_train_end(self, *args: Any) -> None:
-        self.bar.close()
+        self._close()
 
     def on_exception(self, *args: Any) -> None:
-        if hasattr(self, "bar"):
+        self._close()
+
+    def _close(self) -> None:
+        if self.bar is not None:
             self.bar.close()

@@ -1,0 +1,151 @@
+"""Which devices a fit runs on, and which processes it joins. The environment alone never makes it join any."""
+
+import atexit
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+from pytorch_lightning.strategies import DDPStrategy
+
+from torchml.checks import count, one_of
+from torchml.errors import InputError
+from torchml.rows import CPU
+
+
+def choose(accelerator: str, devices: int | list[int], data_device: torch.device) -> list[torch.device]:
+    """A device for each process of a local fit. A single GPU is the data's own, or else the current one."""
+    numbers = list(devices) if isinstance(devices, list | tuple) else list(range(count("devices", devices)))
+    if not numbers:
+        raise InputError("devices must be a number or a list of GPUs, not an empty list")
+    if not uses_cuda(accelerator):
+        return [CPU] * len(numbers)
+    if devices == 1:
+        is_on_gpu = data_device.type == "cuda" and data_device.index is not None
+        return [data_device if is_on_gpu else torch.device("cuda", torch.cuda.current_device())]
+    if max(numbers) >= torch.cuda.device_count():
+        raise InputError(
+            f"devices={devices} needs more than the {torch.cuda.device_count()} CUDA devices that there are"
+        )
+    return [torch.device("cuda", number) for number in numbers]
+
+
+def uses_cuda(accelerator: str) -> bool:
+    one_of("accelerator", accelerator, ("auto", "cpu", "cuda", "gpu"))
+    if accelerator == "cpu":
+        return False
+    if accelerator != "auto" and not torch.cuda.is_available():
+        raise InputError("no CUDA device is available: use the accelerator 'cpu' or 'auto'")
+    return torch.cuda.is_available()
+
+
+@contextmanager
+def current_gpu_restored(accelerator: str) -> Iterator[None]:
+    """Lightning makes its device the current one, and leaves it so."""
+    if not uses_cuda(accelerator):
+        yield
+        return
+    current = torch.cuda.current_device()
+    try:
+        yield
+    finally:
+        torch.cuda.set_device(current)
+
+
+class Place(LightningEnvironment):
+    """A process's rank among processes that are running already, whatever the environment's variables say."""
+
+    def __init__(self, rank: int = 0, size: int = 1) -> None:
+        super().__init__()
+        self.rank = rank
+        self.size = size
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def global_rank(self) -> int:
+        return self.rank
+
+    def world_size(self) -> int:
+        return self.size
+
+    def local_rank(self) -> int:
+        return self.rank  # the first process alone prepares and reports, also on several machines
+
+    def node_rank(self) -> int:
+        return 0
+
+    def teardown(self) -> None:
+        """The variables are the caller's."""
+
+
+class Joined(DDPStrategy):
+    """DDP over torch's default process group, which is there already."""
+
+    def __init__(self, device: torch.device) -> None:
+        place = Place(torch.distributed.get_rank(), torch.distributed.get_world_size())
+        super().__init__(parallel_devices=[device] * place.size, cluster_environment=place)
+
+    @property
+    def launcher(self) -> None:
+        return None
+
+
+def alone(device: torch.device) -> dict[str, Any]:
+    """The `Trainer`'s arguments for a fit in this process."""
+    return {"accelerator": device.type, "devices": [device.index] if device.type == "cuda" else 1, "plugins": [Place()]}
+
+
+def together(device: torch.device) -> dict[str, Any]:
+    """The `Trainer`'s arguments for a fit over the default process group."""
+    return {"accelerator": device.type, "devices": 1, "strategy": Joined(device)}  # one device in this process
+
+
+def join_job(accelerator: str) -> torch.device:
+    """Join the processes that torchrun or srun started, unless the caller has, and give this one's device.
+
+    The group stays for later fits, as one that the caller made would.
+    """
+    if torch.distributed.is_initialized():
+        on_gpu = uses_cuda(accelerator)
+        return torch.device("cuda", torch.cuda.current_device()) if on_gpu else CPU
+    job = _job()
+    device = CPU
+    if uses_cuda(accelerator):  # srun may show each task its own GPU alone
+        device = torch.device("cuda", job.local_rank() % torch.cuda.device_count())
+    address = f"tcp://{job.main_address}:{job.main_port}"
+    backend = backend_for(device)
+    torch.distributed.init_process_group(backend, address, world_size=job.world_size(), rank=job.global_rank())
+    atexit.register(_leave_job)
+    return device
+
+
+def _leave_job() -> None:
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
+def _job() -> ClusterEnvironment:
+    if TorchElasticEnvironment.detect():
+        return TorchElasticEnvironment()
+    if "SLURM_STEP_ID" in os.environ and SLURMEnvironment.detect():
+        return SLURMEnvironment(auto_requeue=False)
+    raise InputError("distributed=True needs processes to join: start the script with torchrun or srun")
+
+
+def backend_for(device: torch.device) -> str:
+    return "nccl" if device.type == "cuda" and torch.distributed.is_nccl_available() else "gloo"
+
+
+def root_folder() -> Path | None:
+    """Under SLURM, Lightning resumes from any job's `hpc_ckpt_*.ckpt` that lies in its root folder."""
+    return Path("lightning_logs").absolute() if SLURMEnvironment.detect() else None
