@@ -1,135 +1,121 @@
-"""What a column holds: numbers to learn from, or identifiers, times or text to carry along."""
+"""A column's cells, as text and as numbers."""
 
-import re
-from dataclasses import dataclass
-from typing import Literal
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from torchml.files.layout import HEAD
-from torchml.files.numbers import decimal_mark, is_gap, is_number, parse, without_unit
+from torchml.files.grid import as_text, has
+from torchml.files.numbers import GAPS, bare, decimal_mark, is_gap, is_number, plain
 from torchml.files.options import Reading
-from torchml.files.times import is_time
-from torchml.files.typed import as_text
 
-Kind = Literal["number", "identifier", "time", "text", "empty"]
+SAMPLE = 200  # the distinct cells from which a column is judged
+GLANCE = 10  # and the cells, where all are known to be numbers
 
-_THINGS = "account|case|client|customer|employee|invoice|item|order|passenger|patient|product|sample|subject|user"
-IDENTIFIER = re.compile(
-    rf"(?i:(.*[\W_])?(id|uid|zip|zip.?code|post(al)?.?code|phone)|id[\W_].*|({_THINGS}|serial).?(id|no|nr|number)\.?"
-    r"|index|idx|row|nr\.?|no\.|#|unnamed: 0)|.*[a-z]I[dD]"
-)
-_TIME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?", re.I)
-_CLOCK = re.compile(r"(t|time|year|seconds?|secs?|ms|epoch)([\W_]+(s|ms|sec|min|h|seconds)\W*)?", re.I)
+_GAP_SPELLINGS = pa.array(sorted({spell(gap) for gap in GAPS for spell in (str.lower, str.upper, str.title)}))
 
 
-@dataclass
 class Column:
-    """`cells` are numbers if the file's parser could tell, and otherwise text with "" for a blank."""
+    """`source` is as the file has it. The table sets the decimal `mark` before any number is read."""
 
-    name: str
-    cells: pd.Series
-    reading: Reading
-    kind: Kind = "text"
-    mark: str | None = None
-    dates: pd.Series | None = None  # where the file itself typed them
+    def __init__(self, name: str, source: pa.Array, reading: Reading) -> None:
+        self.name, self.source, self.codes = name, source, reading.codes
+        self.is_typed = pa.types.is_integer(source.type) or pa.types.is_floating(source.type)
+        # Most columns of numbers need nothing but Arrow's cast.
+        self._cast = _floats(source) if self.is_typed or pa.types.is_string(source.type) else None
+        if self._cast is None:
+            # Each distinct cell has one vote, so a column of numbers stays one however often it says "?".
+            distinct = spread(self.cells.drop_null(), 50 * SAMPLE).unique()
+            self.sample = [cell for cell in spread(distinct, SAMPLE).to_pylist() if not is_gap(cell)]
+            self.figures = list(filter(is_number, bare(self.sample)))
+        else:
+            self.sample = self.figures = [] if self.is_typed else spread(source.drop_null(), GLANCE).to_pylist()
+        self.has_numbers = self._cast is not None or 0 < len(self.sample) <= 2 * len(self.figures)
+        self.mark = "." if self.is_typed else reading.decimal or decimal_mark(self.figures)
+        self.point_is_usual = True
 
-    def __post_init__(self) -> None:
-        if self.cells.dtype.kind == "M":
-            self.dates = self.cells
-        self.cells = _tidy(self.cells, self.reading)
-        if not self.is_text:
-            self.kind = "empty" if self.blank().all() else "number"
-            return
-        # Each distinct cell has one vote, so a column of numbers stays one however often it says "?".
-        distinct = self.cells.unique()
-        sample = [cell for cell in distinct[:: 1 + len(distinct) // HEAD] if not is_gap(cell)]
-        numbers = [cell for cell in without_unit(sample) if is_number(cell)]
-        if not sample:
-            self.kind = "empty" if self.blank().all() else "text"
-        elif 2 * len(numbers) >= len(sample):
-            coded = all(map(str.isdecimal, numbers)) and any(re.fullmatch(r"0\d+|\d{16,}", c) for c in numbers)
-            self.kind = "identifier" if coded else "number"
-            self.mark = decimal_mark(numbers) or decimal_mark(without_unit(distinct.tolist()))
-        elif 2 * sum(map(is_time, sample)) > len(sample):
-            self.kind = "time"
+    @cached_property
+    def cells(self) -> pa.Array:
+        """Trimmed text, with null for blanks and for the user's codes for gaps."""
+        cells = self.source
+        if pa.types.is_string(cells.type):
+            cells = pc.utf8_trim_whitespace(cells)
+        else:
+            cells = pa.array(["" if pd.isna(v) is True else as_text(v) for v in cells.to_pylist()], pa.string())
+        if has(cells, "'"):  # we write one before what looks like a formula
+            cells = pc.replace_substring_regex(cells, r"(^|;)'([-=+@])", r"\1\2")
+        return _without(cells, pa.array(["", *self.codes]))
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """The cells with nothing in them, not even a code for a gap."""
+        is_text = self._cast is None and pa.types.is_string(self.source.type)
+        cells = _without(pc.utf8_trim_whitespace(self.source), pa.array([""])) if is_text else self.source
+        return np.asarray(cells.is_null(nan_is_null=True))
+
+    @cached_property
+    def unclear(self) -> str | None:
+        """A cell such as `1,234`, if nothing says which the decimal mark is."""
+        if self.mark or (self.point_is_usual and self._cast is not None):
+            return None
+        marked = self.cells.filter(pc.match_substring_regex(self.cells, "[.,]")).unique()
+        figures = list(filter(is_number, bare(marked.to_pylist())))
+        self.mark = decimal_mark(figures)
+        if self.mark or not figures or (self.point_is_usual and not any("," in cell for cell in figures)):
+            return None
+        return figures[0]
+
+    @cached_property
+    def _parsed(self) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+        mark = "." if self.unclear else self.mark or "."
+        no_strays = np.zeros(len(self.source), bool)
+        if self._cast is not None and (mark == "." or not has(self.source, r"\.")):
+            return self.source, self._cast, no_strays
+        cells = _without(self.cells, _GAP_SPELLINGS)
+        if mark == "." or not has(cells, r"\."):
+            pointed = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+            if (values := _floats(pointed)) is not None:
+                return pointed, values, no_strays
+        distinct = cells.drop_null().unique()
+        positions, written = pc.index_in(cells, distinct), distinct.to_pylist()
+        numbers = plain(pa.array(bare(written), pa.string()), mark).take(positions)
+        is_word = pa.array([not is_gap(cell) for cell in written], pa.bool_()).take(positions).fill_null(False)
+        return numbers, np.asarray(numbers.cast(pa.float64())), np.asarray(pc.and_(numbers.is_null(), is_word))
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The numbers, with NaN for gaps and for stray words."""
+        values = self._parsed[1]
+        codes = pd.to_numeric([code.replace(",", ".") for code in self.codes], errors="coerce") if self.codes else []
+        return np.where(np.isin(values, codes), np.nan, values) if len(codes) else values
 
     @property
-    def is_text(self) -> bool:
-        return self.cells.dtype == object
+    def strays(self) -> np.ndarray:
+        """The cells that are neither numbers nor gaps."""
+        return self._parsed[2]
 
-    def blank(self) -> np.ndarray:
-        return self.cells.to_numpy() == "" if self.is_text else np.isnan(self.cells.to_numpy())
-
-    def texts(self) -> pd.Series:
-        return self.cells if self.is_text else self.cells.astype(object).map(as_text).astype(object)
-
-    def numbers(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values, with NaN for gaps and for stray words, and which of them are stray words."""
-        if not self.is_text:
-            return self.cells.to_numpy(np.float64), np.zeros(len(self.cells), bool)
-        codes, distinct = pd.factorize(self.cells)
-        values = parse(without_unit(distinct.tolist()), self.mark or ".")
-        stray = np.isnan(values)
-        stray[stray] = [not is_gap(cell) for cell in distinct[stray]]
-        values[np.isin(values, _codes(self.reading))] = np.nan
-        return values[codes], stray[codes]
-
-    def ambiguous_cell(self) -> str | None:
-        """A cell such as `1,234`, if nothing says which the decimal mark is."""
-        if not self.is_text or self.mark:
-            return None
-        cells = without_unit(self.cells.unique().tolist())
-        return next((cell for cell in cells if ("," in cell or "." in cell) and is_number(cell)), None)
-
-    def role(self, may_count: bool) -> Kind:
-        """Whether a column of numbers is really an identifier or a time axis, by its name and its steps."""
-        named, date, clock = (pattern.fullmatch(self.name) for pattern in (IDENTIFIER, _TIME, _CLOCK))
-        if not (named or date or clock or may_count):
-            return "number"
-        values = self.numbers()[0]
-        values = values[np.isfinite(values)]
-        steps = np.diff(values)
-        rising = len(steps) > 4 and steps.min() >= 0 and steps.max() > 0
-        even = len(steps) > 0 and steps.min() > 0 and np.ptp(steps) <= 0.1 * steps.mean()
-        if named and (values % 1 == 0).all():
-            return "identifier"
-        if date and (rising or (values > 1000).all()):
-            return "time"
-        if clock and (even or (rising and len(self.name) > 1)):
-            return "time"
-        return "identifier" if may_count and even and rising else "number"
-
-    def for_output(self) -> pd.Series:
-        """Numbers as numbers, whole ones without a point, and the rest as it was written."""
-        cells = self.cells if self.dates is None else self.dates
-        if self.kind == "number" and self.is_text and not self.ambiguous_cell():
-            values, stray = self.numbers()
-            cells = cells if stray.any() else pd.Series(values)
-        if cells.dtype.kind == "f":
-            values = cells.to_numpy()
-            if ((np.trunc(values) == values) & (np.abs(values) < 2**53) | np.isnan(values)).all():
-                cells = cells.astype("Int64")
-        return cells.reset_index(drop=True)
+    def for_output(self, is_learned: bool) -> pd.Series:
+        """As it came, except that numbers to learn from get a decimal point, no unit and blank gaps."""
+        cells = self.source
+        if is_learned and not self.unclear and not self.strays.any():
+            cells = pc.if_else(np.isnan(self.values), None, self._parsed[0])
+        return cells.to_pandas(types_mapper=lambda type: pd.ArrowDtype(type) if pa.types.is_integer(type) else None)
 
 
-def _codes(reading: Reading) -> np.ndarray:
-    return parse([value.replace(",", ".") for value in reading.missing], ".")
+def spread(cells: pa.Array, most: int) -> pa.Array:
+    return cells if len(cells) <= most else cells.take(np.arange(0, len(cells), 1 + len(cells) // most))
 
 
-def _tidy(cells: pd.Series, reading: Reading) -> pd.Series:
-    """Numbers with NaN for the missing-value codes, or else stripped text with "" for them."""
-    kind = cells.dtype.kind if isinstance(cells.dtype, np.dtype) else "O"
-    if kind == "f" or (kind in "iu" and np.abs(cells.to_numpy()).max() < 2**53):
-        return cells.mask(cells.isin(_codes(reading))) if reading.missing else cells
-    values = cells.tolist()
-    types = set(map(type, values))
-    if types & {int, float} and types <= {int, float, str, type(None), type(pd.NA)}:
-        words = (value.strip() for value in values if isinstance(value, str))
-        exact = all(abs(value) < 2**53 for value in values if isinstance(value, int))
-        if exact and all(is_gap(word, reading.missing) for word in words):
-            numbers = [value if isinstance(value, int | float) else np.nan for value in values]
-            return _tidy(pd.Series(numbers, cells.index, np.float64), reading)
-    cells = pd.Series(list(map(str.strip if types == {str} else as_text, values)), cells.index, dtype=object)
-    return cells.mask(cells.isin(reading.missing), "") if reading.missing else cells
+def _floats(cells: pa.Array) -> np.ndarray | None:
+    with suppress(pa.ArrowInvalid):
+        cells[:GLANCE].cast(pa.float64(), safe=False)  # a cast takes long to fail
+        return np.asarray(cells.cast(pa.float64(), safe=False))
+    return None
+
+
+def _without(cells: pa.Array, gaps: pa.Array) -> pa.Array:
+    is_unwanted = pc.is_in(cells, gaps)
+    return pc.if_else(is_unwanted, None, cells) if pc.any(is_unwanted).as_py() else cells

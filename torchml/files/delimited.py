@@ -1,147 +1,106 @@
-"""CSV, TSV and whitespace-separated text."""
+"""CSV, TSV and whitespace-separated text. Arrow splits an even table, and `csv` one with ragged rows or odd quotes."""
 
-import io
 import re
-import warnings
 from dataclasses import replace
-from itertools import filterfalse, zip_longest
+from itertools import islice
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from torchml.errors import InputError
-from torchml.files.columns import IDENTIFIER
-from torchml.files.dialect import BLANKS, Dialect, Rows, find_dialect, usual_width
-from torchml.files.layout import Grid, find_header
-from torchml.files.numbers import decimal_mark, is_gap, is_number
+from torchml.files.dialect import BLANKS, WHOLE_LINES, Rows, find_delimiter, is_well_quoted, quoting, split, usual_width
+from torchml.files.grid import Grid
+from torchml.files.header import HEAD, find_header
+from torchml.files.numbers import is_amount, is_number
 from torchml.files.options import Reading
 from torchml.files.text import require_table
 
-Gaps = dict[int, set[str]]  # for some columns, how each spells its gaps
+BLOCK = 2**22  # the bytes that a thread splits at a time
+TEXT_NAMES = ("text", "message", "document", "sentence", "comment", "review")
 
 
-def read_delimited(text: str, reading: Reading) -> Grid:
-    if declared := re.match(r'"?sep=([^"\n])"?\n', text):  # Excel's way to name the delimiter
-        reading, text = replace(reading, delimiter=reading.delimiter or declared[1]), text[declared.end() - 1 :]
-    dialect = find_dialect(text, reading)
-    head = dialect.head(text)
-    require_table(text.count("\n"), max(map(len, head), default=0))
+def read_delimited(data: bytes, reading: Reading, may_be_prose: bool) -> Grid:
+    """If the file `may_be_prose`, lines that make no table are a document each, the first one too."""
+    if declared := re.match(rb'"?sep=([^"\n])"?\n', data):  # Excel's way to name the delimiter
+        reading = replace(reading, delimiter=reading.delimiter or declared[1].decode())
+        data = data[declared.end() - 1 :]
+    delimiter = reading.delimiter or find_delimiter(data, reading, may_be_prose)
+    if may_be_prose and delimiter == WHOLE_LINES and not reading.header:
+        lines = {number: [line] for number, line in enumerate(data.decode().split("\n"), 1) if line.strip()}
+        firsts = [line.strip().lower() for [line] in islice(lines.values(), HEAD)]
+        if 2 * sum(is_amount(line.strip('"')) for line in firsts) < len(firsts) and firsts[0] not in TEXT_NAMES:
+            return Grid.of(lines, 1, None)
+    if delimiter == BLANKS and b'"' not in data and any(blanks in data for blanks in (b"\t", b"  ", b"\n ", b" \n")):
+        data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    is_regular = is_well_quoted(data, delimiter)
+    quoted = is_regular or quoting(data, delimiter)
+
+    head = list(islice(split(data, delimiter, quoted), HEAD))
     names, start = find_header(head, reading)
     body = [row for number, row in enumerate(head, 1) if number > start and number not in reading.skip and any(row)]
     if not body:
-        return Grid(pd.DataFrame(), names)
-    names = _aligned(names, body) if names else None
-    width = len(names) if names else usual_width(body)
-
-    # pandas' parser converts the columns that start as plain numbers. The others stay text for now.
-    shown = decimal_mark(cell for row in body[:: 1 + len(body) * width // 5000] for cell in row)
-    mark = reading.decimal or shown or ("." if dialect.delimiter != ";" else None)
-    plain = _plain_columns(body, width, mark, reading) if mark else {}
-    identifiers = [column for column in plain if names and IDENTIFIER.fullmatch(names[column])]
-    if identifiers and re.search(r"0(?<![\d.:/-]0)\d", text):  # leading zeros may come later
-        plain = {column: gaps for column, gaps in plain.items() if column not in identifiers}
-    skipped = sorted({*range(start), *(number - 1 for number in reading.skip if number > 0)})
-    spare = max(width, *map(len, head[start:])) + 1
-    cells = _parse(text.encode(), dialect, spare, skipped, plain, mark or ".")
-
-    for column in cells.columns[width:]:
-        if (beyond := ~_blank(cells[column])).any():
-            raise _uneven(cells.index[beyond.argmax()], "more")
-    needed = max(column for column, name in enumerate(names) if name) + 1 if names and any(names) else width
-    empty = _empty_rows(text, dialect, cells.index[_blank(cells[needed - 1])], needed)
-    grid = Grid(cells.iloc[:, :width], names, dialect.delimiter, shown, sum(map(any, head[: start - bool(names)])))
-    return grid.without(empty)
+        return Grid.of({}, 0, names)
+    n_cells = usual_width(body)
+    names = _aligned(names, body, n_cells) if names else None
+    width = len(names) if names else n_cells
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    require_table(len(ends), max(width, n_cells))
+    grid = _split_even(data, ends, delimiter, start, n_cells) if is_regular and n_cells >= width else None
+    if grid is None or any(cells.null_count < len(cells) for cells in grid.columns[width:]):
+        grid = _split_ragged(data, delimiter, quoted, start, names or ["?"] * width, reading)
+    return Grid(grid.columns[:width], grid.rows, names, delimiter, sum(map(any, head[: start - bool(names)])))
 
 
-def _aligned(names: list[str], body: Rows) -> list[str]:
+def _aligned(names: list[str], body: Rows, width: int) -> list[str]:
     """The names less the `#` that `numpy.savetxt` puts first, and with the blank that R leaves out."""
-    width = usual_width(body)
     if names[0] == "#" and len(names) > width:
         return names[1:]
     firsts = [row[0] for row in body]
-    counts = firsts == [str(number + 1) for number in range(len(body))]
-    labels = len(set(firsts)) == len(body) and not any(map(is_number, firsts))
-    if len(names) == width - 1 and (counts or labels) and any(row[-1] for row in body if len(row) == width):
+    are_counts = firsts == [str(number + 1) for number in range(len(body))]
+    are_labels = len(set(firsts)) == len(body) and not any(map(is_number, firsts))
+    if len(names) == width - 1 and (are_counts or are_labels) and any(row[-1] for row in body if len(row) == width):
         return ["", *names]
-    return [names[0].removeprefix("# ") if len(names[0].split()) == 2 else names[0], *names[1:]]
+    return [re.sub(r"^# (\S+)$", r"\1", names[0]), *names[1:]]
 
 
-def _plain_columns(body: Rows, width: int, mark: str, reading: Reading) -> Gaps:
-    """The columns that can only be read as numbers with this decimal mark."""
-    plain = re.compile(rf"[-+]?(?=[{mark}\d])(?:0|[1-9]\d{{0,14}})?(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
-    columns = {}
-    for column, cells in zip(range(width), zip_longest(*body, fillvalue=""), strict=False):
-        gaps = {"", *filterfalse(plain.fullmatch, cells)}
-        if not all(is_gap(cell, reading.missing) for cell in gaps) or gaps.issuperset(cells):
-            continue
-        if reading.decimal or mark not in "".join(cells) or any(decimal_mark([cell]) for cell in cells):
-            columns[column] = gaps
-    return columns
-
-
-def _parse(data: bytes, dialect: Dialect, width: int, skipped: list[int], plain: Gaps, mark: str) -> pd.DataFrame:
+def _split_even(data: bytes, ends: np.ndarray, delimiter: str, start: int, n_cells: int) -> Grid | None:
+    """The rows after `start`, if each has `n_cells` cells. `ends` are the positions of the line breaks."""
+    if not delimiter.isascii() or (n_cells == 1 and b" \n" in data):  # a line of blanks would pass for a cell
+        return None
+    if has_quotes := b'"' in data:  # a line break after an odd number of them is within a cell
+        quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == ord('"'))
+        ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
+    starts = np.concatenate([[0], ends + 1, [len(data) + 1]])
+    filled = np.flatnonzero(np.diff(starts) > 1) + 1
+    types = dict.fromkeys(map(str, range(n_cells)), pa.string())
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            cells = pd.read_csv(
-                io.BytesIO(data),
-                sep=r"\s+" if dialect.delimiter == BLANKS else dialect.delimiter,
-                quoting=dialect.quoting,
-                decimal=mark,
-                names=range(width),
-                dtype={column: object for column in range(width) if column not in plain},
-                na_values=plain,
-                keep_default_na=False,
-                skiprows=skipped,
-                skip_blank_lines=False,
-                skipinitialspace=True,
+        table = csv.read_csv(
+            pa.py_buffer(data)[starts[start] :],
+            csv.ReadOptions(column_names=list(types), block_size=BLOCK),
+            csv.ParseOptions(delimiter=delimiter, newlines_in_values=has_quotes),
+            csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return Grid(table.columns, filled[filled > start], None)
+
+
+def _split_ragged(data: bytes, delimiter: str, quoted: bool, start: int, names: list[str], reading: Reading) -> Grid:
+    numbered = islice(enumerate(split(data, delimiter, quoted), 1), start, None)
+    rows = {number: row for number, row in numbered if row and number not in reading.skip}
+    needed = max((position + 1 for position, name in enumerate(names) if name), default=len(names))
+    long = [number for number, row in rows.items() if any(row[len(names) :])]
+    short = [number for number, row in rows.items() if len(row) < needed and any(row)]
+    # Some programs leave out every row's last blank cells. Otherwise any cell may be the lost one.
+    spells_blanks = any(len(row) >= needed and any(row) and not row[needed - 1] for row in rows.values())
+    if len(short) > 2 and not spells_blanks and delimiter != BLANKS:
+        short = []
+    for number in sorted(long + short):
+        if number not in reading.earlier.skip:
+            raise InputError(
+                f"row {number} has {'more' if number in long else 'fewer'} cells than the table has columns: "
+                f"correct it, leave it out with --skip {number}, or give the right --delimiter or --header"
             )
-    except pd.errors.ParserError as error:
-        if long := re.search(r"in line (\d+), saw", str(error)):
-            raise _uneven(long[1], "more") from error
-        raise InputError(f"{error}: save it again as CSV") from error
-    kinds = [dtype.kind for dtype in cells.dtypes]
-    numbers = {column: gaps for column, gaps in plain.items() if kinds[column] in "if"}
-    if len(numbers) < len(plain):  # something other than a number came later
-        return _parse(data, dialect, width, skipped, numbers, mark)
-    cells.index = pd.RangeIndex(len(cells) + len(skipped)).difference(skipped)[: len(cells)] + 1
-    return cells
-
-
-def _blank(cells: pd.Series) -> np.ndarray:
-    values = cells.to_numpy()
-    return values == "" if values.dtype == object else np.isnan(values)
-
-
-def _empty_rows(text: str, dialect: Dialect, suspects: pd.Index, width: int) -> list[int]:
-    """Of the rows whose last cell came out blank, those with nothing at all. Those cut short are an error.
-
-    pandas fills both with gaps, and cannot tell them from rows that spell their gaps out.
-    """
-    if suspects.empty:
-        return []
-    numbers, wanted = range(1, suspects[-1] + 1), set(suspects)
-    if '"' not in text:  # a row is a line, so only these need reading
-        lines = text.split("\n")
-        numbers, text = suspects, "".join(lines[number - 1] + "\n" for number in suspects)
-    text = re.sub(r'(?m)^""$', "NaN", text) if width == 1 else text  # a lone column's blank cell
-    empty, short, spelt = [], [], False
-    with dialect.records(text) as records:
-        for number, row in zip(numbers, records, strict=False):
-            if number in wanted:
-                if not "".join(row).strip():
-                    empty.append(number)
-                elif len(row) < width:
-                    short.append(number)
-                else:
-                    spelt = True
-    # Some programs leave out every row's trailing blank cells. Otherwise any cell may be the lost one.
-    if short and (spelt or len(short) < 3 or dialect.delimiter == BLANKS):
-        raise _uneven(short[0], "fewer")
-    return empty
-
-
-def _uneven(row: object, more: str) -> ValueError:
-    return InputError(
-        f"row {row} has {more} cells than the table has columns: correct it, "
-        f"leave it out with --skip {row}, or give the right --delimiter or --header"
-    )
+        del rows[number]
+    return Grid.of(rows, len(names), None)

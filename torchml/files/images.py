@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageStat, UnidentifiedImageError
 from torch import Tensor
 
 from torchml.errors import InputError
@@ -19,6 +19,17 @@ FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
+}
+PALE = 0.85 * 255
+# What undoes each EXIF orientation.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
 }
 
 
@@ -50,8 +61,9 @@ def printable_path(path: Path) -> str:
 def read_image(picture: Picture, *, grey: bool = False, longest: int | None = None) -> Tensor:
     """A picture as float32 in [0, 1], of shape (3, height, width), or (1, height, width) if `grey`.
 
-    It is turned upright by its EXIF tag and laid on white where it is transparent. Grey pictures
-    keep all of their 16 or 32 bits. Files of more than 178 million pixels, Pillow's limit, are refused.
+    It is turned upright by its EXIF tag and laid on white where it is transparent, or on black if it is nearly
+    white itself. Grey pictures keep all of their 16 or 32 bits. Files of more than 178 million pixels, Pillow's
+    limit, are refused.
 
     Args:
         picture: A path, a Pillow image, or an array with its channels first or last.
@@ -76,13 +88,11 @@ def read_image(picture: Picture, *, grey: bool = False, longest: int | None = No
 
 def _render(image: Image.Image, grey: bool, longest: int | None) -> Tensor:
     require_memory(16 * image.width * image.height, f"decoding {image.width} x {image.height}", "shrink it")
-    image = ImageOps.exif_transpose(image)
+    image = _upright(image)
     if deep := image.mode.startswith(("I", "F")):
         image = Image.fromarray(_unit_range(np.asarray(image)))
     elif image.has_transparency_data:
-        layer = image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(layer, mask=layer)
+        image = _on_ground(image.convert("RGBA"))
     if not deep and image.mode != "L":
         image = image.convert("RGB")
         image = image.convert("L") if grey else image
@@ -92,6 +102,23 @@ def _render(image: Image.Image, grey: bool, longest: int | None) -> Tensor:
     pixels = np.atleast_3d(np.array(image, dtype=np.float32))
     pixels /= 1 if deep else 255
     return torch.from_numpy(pixels).permute(2, 0, 1).expand(1 if grey else 3, -1, -1)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes the tags anew, and fails if a camera has mistyped any of them."""
+    image.load()  # a TIFF is turned as it loads, and loses its tag
+    turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
+
+
+def _on_ground(layer: Image.Image) -> Image.Image:
+    """On white, or on black if what is drawn would hardly show on white."""
+    opacity = layer.getchannel("A")
+    drawn = ImageStat.Stat(layer.convert("L"), opacity)
+    is_pale = drawn.count[0] > 0 and drawn.mean[0] > PALE
+    image = Image.new("RGB", layer.size, "black" if is_pale else "white")
+    image.paste(layer, mask=opacity)
+    return image
 
 
 def _unit_range(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Multichannel recordings as a table, a .npy or sound files, and results in the same format."""
 
-import io
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from torchml.errors import InputError
-from torchml.files.atomic import atomic
+from torchml.files.arrays import write_array
 from torchml.files.options import Reading
-from torchml.files.results import write_array, write_table
+from torchml.files.results import write_table
 from torchml.files.rows import Rows, read_rows
+from torchml.files.sounds import FLAC_CHANNELS, FULL_SCALE, Sound, read_sounds, write_sound
 from torchml.files.table import format_of, listed
-from torchml.limits import require_memory
 
 SOUNDS = (".wav", ".flac")
-FULL_SCALE = 0.99
 
 
 @dataclass
@@ -30,6 +27,8 @@ class Recording(Rows):
     @property
     def suffix(self) -> str:
         form = format_of(self.path)
+        if form == ".flac" and (len(self.names) > FLAC_CHANNELS or self.subtype in ("PCM_32", "FLOAT", "DOUBLE")):
+            return ".wav"
         return {"": ".txt", ".xlsm": ".xlsx", ".json": ".jsonl"}.get(form, form)
 
     def describe(self) -> str:
@@ -59,21 +58,14 @@ class Recording(Rows):
             start += len(block)
 
     def _write_sound(self, path: Path, signals: np.ndarray, are_new: bool) -> None:
-        import soundfile
-
-        # Sources have no loudness of their own. Channels keep theirs unless they would clip.
-        peaks = np.abs(signals).max(axis=0 if are_new else None)
-        if are_new or peaks > 1:
+        if are_new:  # sources have no loudness of their own
+            peaks = np.nanmax(np.abs(signals), axis=0)
             signals *= FULL_SCALE / np.maximum(peaks, np.finfo(np.float32).tiny)
-        subtype = self.subtype if self.subtype in ("PCM_24", "PCM_32", "FLOAT", "DOUBLE") else "PCM_16"
         files = {path: signals}
         if self.n_files > 1:
             files |= {path.with_stem(f"{path.stem}_{n}"): signal for n, signal in enumerate(signals.T)}
         for target, samples in files.items():
-            encoded = io.BytesIO()  # libsndfile does not say why a write failed
-            soundfile.write(encoded, samples, int(self.rate or 0), subtype, format=self.suffix[1:])
-            with atomic(target) as temporary:
-                temporary.write_bytes(encoded.getbuffer())
+            write_sound(target, Sound(samples, int(self.rate or 0), str(self.subtype)))
 
 
 def read_recording(paths: Sequence[Path], reading: Reading, columns: Sequence[str] | None = None) -> Recording:
@@ -82,35 +74,16 @@ def read_recording(paths: Sequence[Path], reading: Reading, columns: Sequence[st
         return _read_sounds(paths, columns)
     if len(paths) > 1:
         raise InputError("several files are for sound, one for each microphone: give one table or .npy")
-    return Recording(**vars(read_rows(paths[0], reading, columns)))
+    return Recording(**vars(read_rows(paths[0], reading, columns, gaps=True, keep_empty=True)))
 
 
 def _read_sounds(paths: Sequence[Path], columns: Sequence[str] | None) -> Recording:
-    import soundfile
-
     if columns and sorted(columns) == sorted(path.stem for path in paths):
         paths = sorted(paths, key=lambda path: columns.index(path.stem))
-    sounds, rates = [], []
-    for path in paths:
-        try:
-            with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-                require_memory(16 * sound.frames * sound.channels * len(paths), str(path), "cut it shorter")
-                sounds.append(sound.read(dtype="float32", always_2d=True))
-                rates.append(sound.samplerate)
-                subtype = sound.subtype
-        except soundfile.LibsndfileError as error:
-            raise InputError(f"{path} is not a sound file ({error.error_string}): save it as wav") from error
-        if not len(sounds[-1]):
-            raise InputError(f"{path} has no samples")
-        if rates[-1] != rates[0]:
-            raise InputError(f"{paths[0]} has {rates[0]} Hz and {path} has {rates[-1]} Hz: resample one")
-    shortest, longest = min(map(len, sounds)), max(map(len, sounds))
-    if shortest < longest:
-        warnings.warn(f"the files have {shortest:,} to {longest:,} samples: cut to the shortest", stacklevel=2)
-    values = np.hstack([sound[:shortest] for sound in sounds])
+    values, rate, subtype = read_sounds(list(paths))
     names = [path.stem for path in paths]
     if len(set(names)) != values.shape[1]:
         names = [f"column_{position}" for position in range(values.shape[1])]
     if columns and len(columns) != len(names):
         raise InputError(f"the sound has {len(names)} channels, and the model was trained on {len(columns)}")
-    return Recording(paths[0], values, names, None, rates[0], subtype, len(paths))
+    return Recording(paths[0], values, names, None, rate, subtype, len(paths))

@@ -4,65 +4,55 @@ import codecs
 import json
 import math
 import os
-import re
 import shutil
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from torchml.files.atomic import atomic
-from torchml.files.numbers import is_number
+from torchml.files.grid import has
 
 Frames: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-
-
-def inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text.
-
-    >>> inert("=1+1"), inert("-12.5"), inert("plain")
-    ("'=1+1", '-12.5', 'plain')
-    """
-    if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
-        return "'" + cell
-    return cell
+BLOCK_CELLS = 2**20
+_NUMBER = r"^\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*$"
+_AWKWARD = r"""[,;"\t\r\n]|^\s*[=@]|^\s*[-+]($|[^\d.]|.*[^\d.])"""  # whatever may need quotes or an apostrophe
 
 
 def _blocks(frames: Frames) -> Iterable[pd.DataFrame]:
     for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
-        step = max(1, 2**18 // max(1, frame.shape[1]))
+        step = max(1, BLOCK_CELLS // max(1, frame.shape[1]))
         yield from (frame.iloc[start : start + step] for start in range(0, max(1, len(frame)), step))
 
 
 def write_table(path: Path, frames: Frames, header: bool = True) -> None:
     """Write in the format that the extension names. Other text than .csv has tabs between its cells."""
-    if path.suffix == ".xlsx":
-        _write_workbook(path, frames, header)
-    elif path.suffix in (".parquet", ".pq"):
-        with atomic(path) as temporary:
-            pd.concat(_blocks(frames)).to_parquet(temporary, index=False)
-    elif path.suffix in (".jsonl", ".ndjson"):
-        with atomic(path) as temporary, temporary.open("w") as file:
-            for block in _blocks(frames):
-                file.writelines(json.dumps(_for_json(row), default=str) + "\n" for row in block.to_dict("records"))
-    else:
-        write_csv(path, frames, "," if path.suffix == ".csv" else "\t", header)
+    if path.suffix not in (".xlsx", ".parquet", ".pq", ".jsonl", ".ndjson"):
+        return write_csv(path, frames, "," if path.suffix == ".csv" else "\t", header)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        if path.suffix == ".xlsx":
+            _write_workbook(file, frames, header)
+        elif path.suffix in (".parquet", ".pq"):
+            pd.concat(_blocks(frames)).to_parquet(file, index=False)
+        else:
+            rows = (row for block in _blocks(frames) for row in block.to_dict("records"))
+            file.writelines(f"{json.dumps(_for_json(row), default=str)}\n".encode() for row in rows)
 
 
 def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", header: bool = True) -> None:
     """Write a frame, or consecutive blocks of one, without its index."""
     with atomic(path) as temporary:
         is_ascii = True
-        with temporary.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        with temporary.open("wb") as file:
             for index, block in enumerate(_blocks(frames)):
-                names = [_cells(block.columns.to_series(), delimiter)] if header and index == 0 else []
-                rows = chain(names, zip(*(_cells(column, delimiter) for _, column in block.items()), strict=True))
-                text = "".join([(delimiter.join(row) or '""') + "\n" for row in rows])
+                columns = [_cells(column) for _, column in block.items()]
+                names = [pa.array([str(name)]) for name in block] if header and index == 0 else []
+                text = b"".join(_lines(part, delimiter) for part in (names, columns) if part)
                 is_ascii &= text.isascii()
                 file.write(text)
         if not is_ascii:  # Excel reads UTF-8 only after a byte-order mark, which trips up some other readers
@@ -71,20 +61,40 @@ def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", hea
                 shutil.copyfileobj(source, target)
 
 
-def _cells(column: pd.Series, delimiter: str) -> list[str]:
-    """Numbers in their shortest exact form, by way of JSON: `to_csv` would take longer than most fits."""
-    import orjson
-
-    values = np.ascontiguousarray(column)
-    if len(values) and column.dtype in (np.int64, np.float32, np.float64) and not np.isinf(values).any():
-        return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().replace("null", "").split(",")
-    texts = column.astype(str).where(column.notna(), "").tolist()
-    needs_quotes = re.compile(f'[{delimiter}"\r\n]').search
-    return ['"' + text.replace('"', '""') + '"' if needs_quotes(text) else text for text in map(inert, texts)]
+def _cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind not in "iuf" and not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(str).where(column.notna())
+    return pa.array(column, None if column.dtype.kind in "iuf" else pa.string(), from_pandas=True)
 
 
-def _write_workbook(path: Path, frames: Frames, header: bool) -> None:
-    from openpyxl import Workbook
+def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
+    """Arrow quotes all text or none, so a block has quotes only if one of its cells needs them."""
+    needs_quotes = False
+    for position, cells in enumerate(columns):
+        if pa.types.is_string(cells.type) and has(cells, _AWKWARD):
+            columns[position] = _inert(cells, is_first=position == 0)
+            needs_quotes |= has(cells, r'[,;"\t\r\n]')
+    if len(columns) == 1 and (columns[0].null_count or has(columns[0].cast(pa.string()), "^$")):
+        columns, needs_quotes = [columns[0].cast(pa.string()).fill_null("")], True  # or the row would be a blank line
+    options = csv.WriteOptions(False, delimiter=delimiter, quoting_style="needed" if needs_quotes else "none")
+    lines = pa.BufferOutputStream()
+    csv.write_csv(pa.table(columns, [""] * len(columns)), lines, options)
+    return lines.getvalue().to_pybytes()
+
+
+def _inert(cells: pa.Array, is_first: bool) -> pa.Array:
+    """What a spreadsheet would run as a formula gets the apostrophe that marks it as text.
+
+    Excel with semicolons heeds only the quotes that open a line, so in later columns a semicolon starts a cell too.
+    """
+    marked = pc.replace_substring_regex(cells, r"^(\s*[-=+@]|[\t\r])", r"'\1")
+    if not is_first:
+        marked = pc.replace_substring_regex(marked, r";([-=+@])", r";'\1")
+    return pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, marked)
+
+
+def _write_workbook(file: IO[bytes], frames: Frames, header: bool) -> None:
+    from openpyxl import Workbook  # slow to import, and most tables are no workbooks
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
     book = Workbook(write_only=True)
@@ -102,22 +112,7 @@ def _write_workbook(path: Path, frames: Frames, header: bool) -> None:
             sheet.append(list(map(cell, block.columns)))
         for row in block.itertuples(index=False, name=None):
             sheet.append(list(map(cell, row)))
-    with atomic(path) as temporary:
-        book.save(temporary)
-
-
-def write_array(path: str | os.PathLike, blocks: Iterable[np.ndarray], n_rows: int) -> None:
-    """Write consecutive blocks as one .npy. A memory map would meet a full disk with a crash."""
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        for index, block in enumerate(blocks):
-            if index == 0:
-                about = {
-                    "descr": block.dtype.str,
-                    "fortran_order": False,
-                    "shape": (n_rows, *block.shape[1:]),
-                }
-                np.lib.format.write_array_header_1_0(file, about)
-            file.write(np.ascontiguousarray(block).data)
+    book.save(file)
 
 
 def write_json(path: str | os.PathLike, content: Any) -> None:

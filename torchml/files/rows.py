@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from torchml.errors import InputError
+from torchml.files.arrays import read_array
 from torchml.files.options import DEFAULT, Reading
 from torchml.files.table import Table, read_table
-from torchml.limits import require_memory
 
 
 @dataclass
@@ -45,30 +45,18 @@ def read_rows(
     reading: Reading = DEFAULT,
     columns: Sequence[str] | None = None,
     gaps: bool = False,
+    keep_empty: bool = False,
 ) -> Rows:
     """Read the columns to learn from, or the `columns` that a model was trained on."""
     path = Path(path)
     if path.suffix.lower() != ".npy":
-        table = read_table(path, reading)
+        table = read_table(path, reading, keep_empty)
         names = table.numeric if columns is None else table.match(columns)
         return Rows(path, table.numbers(names, gaps), names, table)
-    values = _read_array(path)
+    values = read_array(path, reading.codes)
     names = [f"column_{position}" for position in range(values.shape[1])]
     if reading.use or reading.ignore:
         raise InputError(f"{path}: --use and --ignore are for tables: save the array with only those columns")
     if columns is not None and len(columns) != len(names):
         raise InputError(f"{path} has {len(names)} columns, and the model was trained on {len(columns)}")
-    if reading.missing:
-        require_memory(3 * 8 * values.size, f"--missing on {path}", "write the gaps as NaN in the file")
-        values = np.where(np.isin(values, np.array(reading.missing, float).astype(values.dtype)), np.nan, values)
     return Rows(path, values, list(columns or names))
-
-
-def _read_array(path: Path) -> np.ndarray:
-    try:
-        values = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, OverflowError) as error:
-        raise InputError(f"{path} is not a whole .npy file of numbers ({error}): save it again") from error
-    if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
-        raise InputError(f"{path} holds {values.dtype} of shape {values.shape}: save real numbers as (rows, columns)")
-    return values.reshape(len(values), -1)

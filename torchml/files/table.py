@@ -1,27 +1,32 @@
-"""The one reader of tables, behind every command."""
+"""The one reader of tables, behind every command: bytes, then cells, then typed columns."""
 
 import os
 import re
+import shlex
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from torchml.errors import InputError
-from torchml.files.columns import Column, Kind
+from torchml.files.columns import Column
 from torchml.files.delimited import read_delimited
-from torchml.files.layout import Grid
-from torchml.files.options import DEFAULT, Reading
-from torchml.files.text import read_text
-from torchml.files.times import parse_times
+from torchml.files.grid import Grid
+from torchml.files.kinds import Kind, kind_of
+from torchml.files.numbers import is_gap
+from torchml.files.options import DEFAULT, NO_CODE, Reading
+from torchml.files.suspects import gap_codes, row_of_totals
+from torchml.files.text import read_utf8
+from torchml.files.times import parse_times, split_offsets
 from torchml.files.typed import read_json_lines, read_parquet, read_workbook
 
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(total[es]?|sum|summe|gesamt|mean|average)\W*", re.I)
+THREADED_ROWS = 10_000  # below this, threads cost more than they save
 
 
 def format_of(path: Path) -> str:
@@ -29,24 +34,31 @@ def format_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_table(path: str | os.PathLike, reading: Reading = DEFAULT) -> "Table":
-    """Read delimited text, xlsx, Parquet or JSON Lines. What the file leaves open is a `ValueError`."""
+def read_table(path: str | os.PathLike, reading: Reading = DEFAULT, keep_empty: bool = False) -> "Table":
+    """Read delimited text, xlsx, Parquet or JSON Lines. What the file leaves open is an `InputError`.
+
+    With `keep_empty`, a row of empty cells between rows of nothing but measurements is a lost sample, and stays.
+    """
     path = Path(path)
-    form = format_of(path)
     try:
-        if form in (".xlsx", ".xlsm"):
-            grid = read_workbook(path, reading)
-        elif form in (".parquet", ".pq"):
-            grid = read_parquet(path, reading)
-        elif form in (".jsonl", ".ndjson", ".json"):
-            grid = read_json_lines(read_text(path), reading)
-        elif form in (".xls", ".ods", ".zip", ".npy", ".npz", ".wav", ".mat", ".pdf", ".docx"):
-            raise InputError(f"a {form} file is not read as a table: save it as CSV or xlsx")
-        else:
-            grid = read_delimited(read_text(path), reading)
-    except ValueError as error:
+        grid = _read_cells(path, reading)
+    except InputError as error:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
-    return Table(path, grid, reading)
+    return Table(path, grid, reading, keep_empty)
+
+
+def _read_cells(path: Path, reading: Reading) -> Grid:
+    form = format_of(path)
+    if form in (".xlsx", ".xlsm"):
+        return read_workbook(path, reading)
+    if form in (".parquet", ".pq"):
+        return read_parquet(path)
+    if form in (".xls", ".ods", ".zip", ".npy", ".npz", ".wav", ".mat", ".pdf", ".docx"):
+        raise InputError(f"a {form} file is not read as a table: save it as CSV or xlsx")
+    data = read_utf8(path, reading.encoding, reading.earlier.encoding)
+    if form in (".jsonl", ".ndjson", ".json"):
+        return read_json_lines(data.decode())
+    return read_delimited(data, reading, may_be_prose=form not in (".csv", ".tsv"))
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
@@ -54,27 +66,61 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
 class Table:
     """Named columns, each of a known kind. Empty rows, and empty columns without a name, are gone."""
 
-    def __init__(self, path: Path, grid: Grid, reading: Reading) -> None:
-        if grid.cells.empty:
-            raise InputError(f"{path} has no rows of data")
-        self.path, self.reading, self.rows = path, reading, grid.cells.index
-        self.has_header, self.title_rows, self.empty_rows = grid.names is not None, grid.title_rows, grid.empty_rows
-        self.columns: dict[str, Column] = {}
-        for name, (_, cells) in zip(chain(grid.names or [], repeat("")), grid.cells.items(), strict=False):
-            column = Column(" ".join(name.split()), cells, reading)
-            if column.name or not column.blank().all():
-                column.name = _unused(column.name or f"column_{len(self.columns)}", self.columns)
-                self.columns[column.name] = column
-        self._settle_marks(grid)
-        self._settle_kinds()
-        self._refuse_totals()
+    def __init__(self, path: Path, grid: Grid, reading: Reading, keep_empty: bool = False) -> None:
+        self.path, self.reading = path, reading
+        self.has_header, self.title_rows = grid.names is not None, grid.title_rows
+        self._load(grid.without(np.isin(grid.rows, reading.skip)))
+        if (unwanted := self._unwanted_rows(keep_empty)).any():
+            self._load(self._grid.without(unwanted))
+        end = row_of_totals(list(self.columns.values()), self._measurements)
+        if end is not None and 0 not in [*reading.skip, *reading.earlier.skip]:
+            row = self.rows[end]
+            if not reading.earlier.skip:
+                remedy = f"leave it out with --skip {row}, or keep it with --skip 0"
+                raise InputError(f"{path}: row {row} looks like a row of totals: {remedy}")
+            self._load(self._grid.without(self.rows == row))
+
+    @classmethod
+    def of(cls, path: Path, frame: pd.DataFrame) -> "Table":
+        """A table that no file holds, such as the list of a folder's files."""
+        rows = dict(enumerate(frame.to_numpy(object).tolist(), 1))
+        return cls(path, Grid.of(rows, frame.shape[1], list(frame)), Reading(skip=[0]))
+
+    def _load(self, grid: Grid) -> None:
+        self._grid, self.rows = grid, grid.rows
+        sources: dict[str, pa.Array] = {}
+        for position, cells in enumerate(grid.columns):
+            name = " ".join(grid.names[position].split()) if position < len(grid.names or []) else ""
+            if name or not Column(name, cells, self.reading).blank.all():
+                sources[_unused(re.sub(r"(^|;)'(?=[-=+@])", r"\1", name) or f"column_{len(sources)}", sources)] = cells
+        if not sources or not len(self):
+            raise InputError(f"{self.path} has no rows of data")
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            each = pool.map if len(self) >= THREADED_ROWS else map
+            columns = list(each(lambda name: Column(name, sources[name], self.reading), sources))
+            numbers = [column for column in columns if column.has_numbers]
+            _share_marks(numbers, grid.delimiter, self.reading)
+            kinds = each(lambda column: kind_of(column, column is columns[0], len(numbers) == 1), columns)
+            self.kinds: dict[str, Kind] = dict(zip(sources, kinds, strict=True))
+        self.columns = dict(zip(sources, columns, strict=True))
+        self._measurements = [self.columns[name] for name in self.named("measurement")]
+
+    def _unwanted_rows(self, keep_empty: bool) -> np.ndarray:
+        """Empty rows, and rows without a number where the model's training file had a row to skip."""
+        empty = np.full(len(self), len(self._grid.columns) > 1)  # a lone column's blank cell is a gap
+        for column in self.columns.values():
+            if empty.any():
+                empty &= column.blank
+        if keep_empty and len(self._measurements) == len(self.columns):
+            filled = np.flatnonzero(~empty)
+            empty[filled[0] : filled[-1]] = False
+        notes = np.isin(self.rows, self.reading.earlier.skip)
+        if notes.any() and self._measurements:
+            return empty | notes & np.any([column.strays for column in self._measurements], axis=0)
+        return empty
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -83,23 +129,32 @@ class Table:
     def names(self) -> list[str]:
         return list(self.columns)
 
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        return {name: column.kind for name, column in self.columns.items()}
-
-    def named(self, kind: Kind) -> list[str]:
-        return [name for name, column in self.columns.items() if column.kind == kind]
+    def named(self, *kinds: Kind) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind in kinds]
 
     @property
     def numeric(self) -> list[str]:
-        """The columns to learn from."""
-        ignored = self.choose(self.reading.ignore)
-        return [name for name in self.choose(self.reading.use) or self.named("number") if name not in ignored]
+        """The columns for a learner of numbers."""
+        return self._chosen("measurement")
+
+    @property
+    def features(self) -> list[str]:
+        """The columns for a learner that takes categories too."""
+        return self._chosen("measurement", "category")
 
     @property
     def carried(self) -> list[str]:
         numeric = set(self.numeric)
         return [name for name in self.columns if name not in numeric]
+
+    def _chosen(self, *kinds: Kind) -> list[str]:
+        ignored = self.choose(self.reading.ignore)
+        return [name for name in self.choose(self.reading.use) or self.named(*kinds) if name not in ignored]
+
+    def choose(self, wanted: Sequence[str]) -> list[str]:
+        """Each entry is a column, or several with commas between."""
+        parts = [part for entry in wanted for part in ([entry] if self._find(entry) else entry.split(","))]
+        return list(dict.fromkeys(map(self.column, parts)))
 
     def column(self, wanted: str | int) -> str:
         """The name of a column given by name, in any case, or by position from 0."""
@@ -115,28 +170,82 @@ class Table:
     def match(self, names: Sequence[str]) -> list[str]:
         """This table's columns for those that a model was trained on: by name, or in order if there are none."""
         unnamed = not self.has_header or all(re.fullmatch(r"column_\d+", name) for name in names)
-        if unnamed and len(self.numeric) == len(names):
-            return self.numeric
-        found = [self._find(name) for name in names]
-        if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
-            raise InputError(
-                f"{self.path} lacks {listed(map(repr, absent))}, which the model was trained on: "
-                f"its columns are {listed(self.columns)}"
-            )
-        return [name for name in found if name]
+        for candidates in (self.numeric, self.features) if unnamed else ():
+            if len(candidates) == len(names):
+                return candidates
+        if absent := [repr(name) for name in names if not self._find(name)]:
+            problem = f"{self.path} lacks {listed(absent)}, which the model was trained on"
+            raise InputError(f"{problem}: its columns are {listed(self.columns)}")
+        return list(map(self.column, names))
+
+    def _find(self, name: str) -> str | None:
+        return name if name in self.columns else self._by_key.get(_key(name))
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {_key(name): name for name in reversed(self.columns)}
+
+    def is_numeric(self, name: str | int) -> bool:
+        """Whether every cell is a number or a gap, whatever the column's kind."""
+        name = self.column(name)
+        return self.columns[name].has_numbers and self.kinds[name] != "empty" and not self.columns[name].strays.any()
 
     def numbers(self, names: Sequence[str] | None = None, gaps: bool = False) -> np.ndarray:
         """The columns as a (rows, columns) float64 array. Gaps are NaN if allowed, and an error if not."""
         names = self.numeric if names is None else [self.column(name) for name in names]
         if not names:
-            raise InputError(
-                f"{self.path} has no column of numbers to learn from among {listed(self.columns)}: "
-                "name them with --use, or check --delimiter and --header"
-            )
-        return np.stack([self._numbers(self.columns[name], gaps) for name in names]).T
+            problem = f"{self.path} has no column of numbers to learn from among {listed(self.columns)}"
+            raise InputError(f"{problem}: name them with --use, or check --delimiter and --header")
+        return np.stack([self._checked(self.columns[name], gaps) for name in names]).T
+
+    def _checked(self, column: Column, gaps: bool) -> np.ndarray:
+        values, where = column.values, f"column {column.name!r}"
+        if column.unclear:
+            problem = f"the mark in {column.unclear!r} may set off decimals or thousands"
+            raise InputError(f"{self.path}, {where}: {problem}: give the decimal mark, --decimal . or --decimal ,")
+        for code in self._gap_codes:
+            if self.kinds[column.name] == "measurement" and (values == code).any():
+                problem = f"{code:.15g} repeats far outside the other values"
+                remedy = f"give --missing {code:.15g} if it marks a gap, or --missing {NO_CODE} if it is data"
+                raise InputError(f"{self.path}, {where}: {problem}: {remedy}")
+        bad = column.strays if column.strays.any() else np.isinf(values) if gaps else ~np.isfinite(values)
+        if not bad.any():
+            return values
+        first = int(bad.argmax())
+        if column.strays[first]:
+            cell = column.cells[first].as_py()[:40]
+            problem = f"{cell!r} is not a number: correct it, give --missing {shlex.quote(cell)} if it marks a gap"
+        elif np.isinf(values[first]):
+            problem = "the value is infinite: correct it"
+        else:
+            problem = f"the value is missing ({bad.sum():,} in this column): fill it in"
+        row = self.rows[first]
+        remedy = f"or leave out the row (--skip {row}) or the column (--ignore {shlex.quote(column.name)})"
+        raise InputError(f"{self.path}, row {row}, {where}: {problem}, {remedy}")
+
+    @cached_property
+    def _gap_codes(self) -> list[float]:
+        return [] if NO_CODE in self.reading.missing else gap_codes(self._measurements)
+
+    def typed(self, names: Sequence[str] | None = None, categories: Collection[str] | None = None) -> pd.DataFrame:
+        """The `features`, or `names`: `categories` as strings and the others as floats, with NaN for gaps."""
+        names = self.features if names is None else [self.column(name) for name in names]
+        if not names:
+            raise InputError(f"{self.path} has nothing to learn from among {listed(self.columns)}: give --use")
+        if categories is None:
+            categories = [name for name in names if not self.columns[name].has_numbers]
+        worded, columns = {self._find(name) for name in categories}, {}
+        for name in names:
+            if name in worded:
+                labels = pd.Series(self.classes(name))
+                gaps = [label for label in labels.unique() if is_gap(label) and label.lower() != "none"]
+                columns[name] = labels.mask(labels.isin(gaps))
+            else:
+                columns[name] = self._checked(self.columns[name], gaps=True)
+        return pd.DataFrame(columns)
 
     def texts(self, name: str | int) -> list[str]:
-        return self.columns[self.column(name)].texts().tolist()
+        return self.columns[self.column(name)].cells.fill_null("").to_pylist()
 
     def classes(self, name: str | int) -> list[str]:
         """A column's labels, with "Sport" and "sport" spelt alike. In short codes such as "Aa", case counts."""
@@ -146,14 +255,19 @@ class Table:
         return [same[text] for text in texts]
 
     def times(self, name: str | int) -> pd.DatetimeIndex:
-        """A column's dates or times, read with one format, with NaT for blanks."""
-        name = self.column(name)
-        return parse_times(self.columns[name].texts().rename(name), self.reading.dates, str(self.path))
+        """A column's local dates or times, read with one format, with NaT for blanks."""
+        cells = pd.Series(self.texts(name), self.rows, name=self.column(name))
+        return parse_times(split_offsets(cells)[0], self.reading, str(self.path))
+
+    def offsets(self, name: str | int) -> pd.TimedeltaIndex | None:
+        """How far each of a column's `times` is ahead of UTC, if the cells say so."""
+        return split_offsets(pd.Series(self.texts(name)))[1]
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """All the columns, for output: numbers as numbers, and the rest as they were written."""
-        return pd.DataFrame({name: column.for_output() for name, column in self.columns.items()})
+        """All the columns, for output."""
+        learned = set(self.numeric)
+        return pd.DataFrame({name: column.for_output(name in learned) for name, column in self.columns.items()})
 
     def beside(
         self, results: Mapping[str, Any], rows: slice = slice(None), without: Sequence[str] = ()
@@ -167,92 +281,32 @@ class Table:
     def describe(self, used: Sequence[str] | None = None) -> str:
         """What was read: the rows, the columns `used`, and those carried along."""
         taken = dict.fromkeys(self.numeric if used is None else used)
+        left_out = self.rows[-1] - self.rows[0] + 1 - len(self)
         remarks = [
             f"Read {len(self):,} rows from {self.path}",
             "" if self.has_header else "with no header",
             f"passing over {self.title_rows} above the table" if self.title_rows else "",
-            f"leaving out {self.empty_rows:,} empty" if self.empty_rows else "",
+            f"leaving out {left_out:,} empty or skipped" if left_out else "",
         ]
         lines = [", ".join(filter(None, remarks)), f"  used ({len(taken):,}): {listed(taken, 20)}"]
         if carried := [f"{name[:25]} ({kind})" for name, kind in self.kinds.items() if name not in taken]:
             lines.append(f"  carried along ({len(carried):,}): {listed(carried, 30)}")
         return "\n".join(lines)
 
-    def _find(self, name: str) -> str | None:
-        return name if name in self.columns else self._by_key.get(_key(name))
 
-    @cached_property
-    def _by_key(self) -> dict[str, str]:
-        return {_key(name): name for name in reversed(self.columns)}
-
-    def choose(self, wanted: Sequence[str]) -> list[str]:
-        """Each entry is a column, or several with commas between."""
-        parts = [part for entry in wanted for part in ([entry] if self._find(entry) else entry.split(","))]
-        return list(dict.fromkeys(map(self.column, parts)))
-
-    def _numbers(self, column: Column, gaps: bool) -> np.ndarray:
-        if cell := column.ambiguous_cell():
-            raise InputError(
-                f"{self.path}, column {column.name!r}: the mark in {cell!r} may set off decimals or thousands: "
-                "give the decimal mark, --decimal . or --decimal ,"
-            )
-        values, stray = column.numbers()
-        bad = stray | (np.isinf(values) if gaps else ~np.isfinite(values))
-        if not bad.any():
-            return values
-        index = (stray if stray.any() else bad).argmax()
-        row, cell = self.rows[index], column.texts().iloc[index][:40]
-        if stray[index]:
-            problem = f"{cell!r} is not a number: correct it, give --missing {cell!r} if it marks a gap"
-        elif np.isinf(values[index]):
-            problem = "the value is infinite: correct it"
-        else:
-            problem = f"the value is missing ({bad.sum():,} in this column): fill it in"
-        raise InputError(
-            f"{self.path}, row {row}, column {column.name!r}: {problem}, "
-            f"or leave out the row (--skip {row}) or the column (--ignore)"
-        )
-
-    def _settle_marks(self, grid: Grid) -> None:
-        """A column that could have either decimal mark has the one that the others show."""
-        texts = [column for column in self.columns.values() if column.is_text]
-        marks = [grid.decimal, *(column.mark for column in texts if column.kind == "number")]
-        shown = {mark for mark in marks if mark}
-        for column in texts:
-            column.mark = self.reading.decimal or column.mark or (min(shown) if len(shown) == 1 else None)
-            if not column.mark and column.kind == "number" and "," not in shown and grid.delimiter != ";":
-                column.mark = None if any("," in cell for cell in column.cells) else "."
-
-    def _settle_kinds(self) -> None:
-        numbers = [self.columns[name] for name in self.named("number")]
-        # A lone straight line is a series, not a row counter.
-        counter = next(iter(self.columns)) if len(numbers) > 1 else None
-        for column in numbers:
-            column.kind = column.role(may_count=column.name == counter)
-
-    def _refuse_totals(self) -> None:
-        """A first or last row that is labelled as a total, or a last row of sums, is no observation."""
-        numbers = self.named("number")
-        if len(self) < 3 or not numbers or 0 in self.reading.skip:
-            return
-        texts = [column.cells for column in self.columns.values() if column.is_text]
-        for end in (-1, 0):
-            labelled = any(_TOTAL.fullmatch(c.iloc[end]) and (c == c.iloc[end]).sum() == 1 for c in texts)
-            if labelled or (end and _ends_with_sums([self.columns[name] for name in numbers[:5]])):
-                raise InputError(
-                    f"{self.path}: row {self.rows[end]} looks like a row of totals: "
-                    f"leave it out with --skip {self.rows[end]}, or keep it with --skip 0"
-                )
-
-
-def _ends_with_sums(columns: list[Column]) -> bool:
-    """In two columns, or in one where chance is ruled out because nothing cancels."""
-    evidence = 0
+def _share_marks(columns: list[Column], delimiter: str | None, reading: Reading) -> None:
+    """A column that could have either decimal mark has the one that the others show."""
+    shown = {column.mark for column in columns if column.mark and not column.is_typed}
+    if not shown and reading.earlier.decimal and delimiter != ",":
+        shown = {reading.earlier.decimal}
     for column in columns:
-        values = column.numbers()[0]
-        if np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3, atol=0) and (values[:-1] > 0).sum() > 3:
-            evidence += 1 if (values < 0).any() or len(columns) > 2 else 2
-    return evidence > 1
+        column.point_is_usual = "," not in shown and delimiter != ";"
+        if not column.mark and len(shown) == 1:
+            column.mark = min(shown)
+
+
+def _key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _unused(name: str, taken: Mapping[str, Any]) -> str:

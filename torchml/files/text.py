@@ -1,7 +1,8 @@
-"""From a file to its text."""
+"""From a file to its text, and the limits on its size."""
 
 import gzip
 import os
+import re
 import zlib
 from pathlib import Path
 
@@ -10,11 +11,15 @@ import charset_normalizer
 from torchml.errors import InputError
 from torchml.limits import require_memory
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 UNPACKED_LIMIT = 2**31
 COLUMN_LIMIT = 100_000
 COPIES = 5  # the peak memory of reading a table, in units of its text
+CELL_BYTES = 32  # and for each of its cells
 TOO_LARGE = "split it, or save its numbers as .npy, which is streamed"
+
+# Almost any bytes pass for Windows-1252. No Western text has these: four different accented letters or signs
+# in a row, a sign within a word, or the pair that UTF-8 writes for an accented letter or a quotation mark.
+_GARBLE = re.compile(r"(?:([¡-ÿ])(?!\1)){4}|[a-z][¡£¤¥¦¨ª¬¯³¸¹¼¾¿ƒ†‡ˆ‰\u201aŽŸ][a-z]|[ÂÃ][\xa0-¿]|â€")
 
 
 def require_unpacked(size: int, path: Path) -> None:
@@ -26,23 +31,44 @@ def require_unpacked(size: int, path: Path) -> None:
 def require_table(n_rows: int, n_columns: int) -> None:
     if n_columns > COLUMN_LIMIT:
         raise InputError(f"it has {n_columns:,} columns, above the limit of {COLUMN_LIMIT:,}: put each sample in a row")
-    require_memory(32 * n_rows * n_columns, f"a table of {n_rows:,} x {n_columns:,}", TOO_LARGE)
+    require_memory(CELL_BYTES * n_rows * n_columns, f"a table of {n_rows:,} x {n_columns:,}", TOO_LARGE)
 
 
-def read_text(path: str | os.PathLike) -> str:
-    """The text of a file that may be gzipped, with `\\n` for every kind of line end."""
-    path = Path(path)
+def read_text(path: str | os.PathLike, encoding: str | None = None, legacy: str | None = None) -> str:
+    """The text of a file that may be gzipped, with `\\n` for every kind of line end.
+
+    Without an `encoding`, it is UTF-8, UTF-16, or else `legacy`, which is Windows-1252 by default.
+    """
+    return read_utf8(Path(path), encoding, legacy).decode()
+
+
+def read_utf8(path: Path, encoding: str | None, legacy: str | None) -> bytes:
     require_memory(COPIES * path.stat().st_size, f"reading {path}", TOO_LARGE)
     data = _unpack(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+    if encoding or not data.isascii():
+        data = _decode(data, path, encoding, legacy).removeprefix("\ufeff").encode()
+    if b"\0" in data:
+        data = data.replace(b"\0", b"")
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _decode(data: bytes, path: Path, encoding: str | None, legacy: str | None) -> str:
+    remedy = "name its encoding, as in --encoding windows-1251 or big5, or save it as UTF-8"
+    if encoding:
+        try:
+            return data.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"{path} is not text in {encoding} ({error}): {remedy}") from error
     # Tables look like noise to a judge of prose, so take the strictest encoding that fits, not the "best".
-    fits = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False)
-    if not fits:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
-    text = str(min(fits, key=lambda fit: ENCODINGS.index(fit.encoding)))
-    return (text.replace("\r\n", "\n") if "\r" in text else text).replace("\r", "\n").replace("\0", "")
+    candidates = ["utf_8", "utf_16", legacy or "cp1252"]
+    fits = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=100.0, preemptive_behaviour=False)
+    fit = min(fits, key=lambda fit: (fit.encoding != "utf_8", fit.encoding != "utf_16"), default=None)
+    if fit is None or (fit.encoding == "cp1252" and not legacy and _GARBLE.search(str(fit))):
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: {remedy}")
+    return str(fit)
 
 
-def _unpack(path: Path) -> bytearray:
+def _unpack(path: Path) -> bytes:
     data = bytearray()
     try:
         with gzip.open(path) as packed:
@@ -51,4 +77,4 @@ def _unpack(path: Path) -> bytearray:
                 data += block
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file ({error}): copy or pack it again") from error
-    return data
+    return bytes(data)

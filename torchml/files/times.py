@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from torchml.errors import InputError
+from torchml.files.options import Reading
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _CLOCK = r"\d{1,2}(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d)(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-+]\d\d:?\d*))?"
@@ -15,6 +16,7 @@ _DATE = (
     rf"|(?:\d\d?\.?[- /]?)?{_MONTH}[- /]?(?:\d\d?,? )?\d{{2,4}}|\d{{4}}[- ]{_MONTH}(?:[- ]\d\d?)?"
 )
 _TIME = re.compile(rf"(?:[a-z]{{3,9}},? )??(?:{_DATE})(?:(?:t|,? +)(?:{_CLOCK}|\d\d))?|{_CLOCK}", re.I)
+_ZONED = r"(?i)(\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?) ?(?:z|utc|gmt|[-+][01]\d(?::?[0-5]\d)?)$"
 _DAYS = [f"%d{s}%m{s}%{y}" for s in "/.-" for y in "Yy"] + ["%d-%b-%y", "%d %b %y", "%b-%y", "%m/%Y", "%Y-%b"]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H.%M.%S", " %I:%M %p", " %I:%M:%S %p"]
 
@@ -38,17 +40,20 @@ def _formats(example: str) -> list[str]:
     return list(dict.fromkeys(known + [form for form in swapped if re.match("%[dm].%[dm]", form)]))
 
 
-def _parse(cells: pd.Series, form: str) -> pd.Series:
-    """Times with several offsets from UTC, as across a change to summer time, come back in UTC."""
-    offsets = cells.str.extract(r"\d:\d\d[\d:.]* ?(Z|[-+][\d:]+)$")[0] if form == "ISO8601" or "%z" in form else []
-    parsed = pd.to_datetime(cells, format=form, errors="coerce", utc=len(set(offsets)) > 1)
-    return parsed.dt.tz_localize(None)
+def split_offsets(cells: pd.Series) -> tuple[pd.Series, pd.TimedeltaIndex | None]:
+    """The cells less their offsets from UTC, and those offsets if there are any."""
+    local = cells.str.replace(_ZONED, r"\1", regex=True)
+    if local.equals(cells):
+        return cells, None
+    zones = pd.Series([cell[len(time) :].strip() for cell, time in zip(cells.tolist(), local.tolist(), strict=True)])
+    offsets = {zone: pd.Timestamp(f"2000-01-01 00:00{zone.upper()}").utcoffset() for zone in zones.unique()}
+    return local, pd.TimedeltaIndex(zones.map(offsets))
 
 
 def _from_numbers(cells: pd.Series) -> pd.Series | None:
     """Unix time, or a spreadsheet's count of days under a name that says they are dates."""
     numbers = pd.to_numeric(cells)
-    for unit, low, high in [("s", 1e8, 1e10), ("ms", 1e11, 1e13)]:
+    for unit, low, high in [("s", 1e8, 1e10), ("ms", 1e11, 1e13), ("us", 1e14, 1e16), ("ns", 1e17, 9e18)]:
         if numbers.between(low, high).all() and not cells.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d{3,5}").all():
             return pd.to_datetime(numbers, unit=unit)
     if numbers.between(1e4, 8e4).all() and re.search("date|day|month|week", str(cells.name), re.I):
@@ -56,27 +61,22 @@ def _from_numbers(cells: pd.Series) -> pd.Series | None:
     return None
 
 
-def parse_times(cells: pd.Series, dates: str | None, file: str) -> pd.DatetimeIndex:
+def parse_times(cells: pd.Series, reading: Reading, file: str) -> pd.DatetimeIndex:
     """Read a named column of text, indexed by its row numbers. Blank cells become NaT."""
     filled, where = cells[cells != ""], f"{file}, column {cells.name!r}"
     if filled.empty:
         raise InputError(f"{where} holds no dates")
-    counted = "%" not in (dates or "") and all(re.fullmatch(r"\d+\.?\d*", cell) for cell in filled)
-    if counted and (times := _from_numbers(filled)) is not None:
+    dates = reading.dates or reading.earlier.dates or ""
+    if "%" not in dates and filled.str.fullmatch(r"\d+\.?\d*").all() and (times := _from_numbers(filled)) is not None:
         return pd.DatetimeIndex(times.reindex(cells.index))
-    if all(re.fullmatch(r"\d{4}[- ]?[Qq][1-4]", cell) for cell in filled):
-        filled = filled.str[:4] + "-" + (3 * filled.str[-1].astype(int) - 2).astype(str).str.zfill(2)
-    if dates and "%" in dates:
-        forms = [dates]
-    elif dates in (None, "day-first", "month-first"):
-        unwanted = {None: "$", "day-first": "%m.%d", "month-first": "%d.%m"}[dates]
-        forms = [form for form in _formats(filled.iloc[0]) if not re.match(unwanted, form)]
-    else:
-        raise InputError(f"--dates is day-first, month-first or a format such as %d.%m.%y, not {dates!r}")
-
+    if filled.str.fullmatch(r"\d{4}[- ]?[Qq][1-4]").all():
+        filled = filled.str[:4] + filled.str[-1].map({"1": "-01", "2": "-04", "3": "-07", "4": "-10"})
     first = filled.iloc[:1]
-    forms = [form for form in forms if _parse(first, form).notna().all()] or forms[:1]
-    readings = {form: _parse(filled, form) for form in forms}
+    given = [re.sub(" ?%[zZ]", "", dates)] if "%" in dates else []
+    unwanted = {"day-first": "%m.%d", "month-first": "%d.%m"}.get(dates, "$")
+    guessed = [] if given and reading.dates else [f for f in _formats(first.iloc[0]) if not re.match(unwanted, f)]
+    forms = _fitting(first, given) or _fitting(first, guessed) or ["ISO8601"]
+    readings = {form: pd.to_datetime(filled, format=form, errors="coerce") for form in forms}
     best = min(readings.values(), key=lambda times: times.isna().sum())
     if best.isna().any():
         row = best.isna().idxmax()
@@ -92,3 +92,10 @@ def parse_times(cells: pd.Series, dates: str | None, file: str) -> pd.DatetimeIn
                 "give --dates day-first or --dates month-first"
             )
     return pd.DatetimeIndex(best.reindex(cells.index))
+
+
+def _fitting(first: pd.Series, forms: list[str]) -> list[str]:
+    try:
+        return [form for form in forms if pd.to_datetime(first, format=form, errors="coerce").notna().all()]
+    except (ValueError, re.error) as error:
+        raise InputError(f"--dates {forms[0]!r} is no format ({error}): write one such as %d.%m.%y") from error

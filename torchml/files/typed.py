@@ -4,16 +4,18 @@ import json
 import re
 import warnings
 import zipfile
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 
 from torchml.errors import InputError
-from torchml.files.layout import HEAD, Grid, find_header
+from torchml.files.grid import Grid, as_text
+from torchml.files.header import HEAD, find_header
 from torchml.files.options import Reading
 from torchml.files.text import require_table, require_unpacked
 
@@ -21,91 +23,78 @@ CELL_LIMIT = 50_000_000  # of a sheet, empty cells included
 SHEET_ROWS = 2**20  # as in Excel
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value.strip()
-    if isinstance(value, float):
-        return "" if value != value else repr(float(value)).removesuffix(".0")
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return "" if value is None or value is pd.NaT or value is pd.NA else str(value).removesuffix(" 00:00:00")
-
-
-def _grid(rows: Sequence[Sequence], first: int, names: list[str] | None, reading: Reading) -> Grid:
-    """Empty rows have no cells."""
-    numbers = range(first, first + len(rows))
-    columns = dict(enumerate(zip_longest(*rows)))
-    cells = pd.DataFrame(columns, dtype=object, index=numbers).drop(index=list(reading.skip), errors="ignore")
-    for column, values in cells.items():
-        if pd.api.types.infer_dtype(values) == "datetime":
-            cells[column] = pd.to_datetime(values)
-    return Grid(cells, names).without([number for number, row in zip(numbers, rows, strict=True) if not row])
-
-
 def read_workbook(path: Path, reading: Reading) -> Grid:
-    import openpyxl
-
     try:
         with zipfile.ZipFile(path) as archive:
             require_unpacked(sum(entry.file_size for entry in archive.infolist()), path)
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            rows = _rows(_choose_sheet(book.worksheets, reading.sheet))
+        rows, formulas = _read_sheet(path, reading, computed=False)
+        if formulas:
+            rows, valueless = _read_sheet(path, reading, computed=True)
+            if lost := [cell for cell in formulas & valueless if cell[0] not in reading.skip]:
+                problem = f"the formula in {min(lost)[1]} has no stored value"
+                raise InputError(f"{problem}: open the workbook in a spreadsheet program and save it")
     except (zipfile.BadZipFile, KeyError, SyntaxError, EOFError, TypeError) as error:
         raise InputError(f"it is not a whole xlsx workbook ({error}): save it again, with no password") from error
     names, start = find_header([list(map(as_text, row)) for row in rows[:HEAD]], reading)
-    title_rows = sum(map(bool, rows[: start - bool(names)]))
-    return replace(_grid(rows[start:], start + 1, names, reading), title_rows=title_rows)
+    width = max(map(len, rows[max(start - 1, 0) :]), default=0)
+    body = {number: row for number, row in enumerate(rows, 1) if number > start and (row or width > 1)}
+    return replace(Grid.of(body, width, names), title_rows=sum(map(bool, rows[: start - bool(names)])))
 
 
-def _choose_sheet(sheets: list, wanted: str | None) -> Any:
+def _read_sheet(path: Path, reading: Reading, computed: bool) -> tuple[list[list], set[tuple[int, str]]]:
+    """The rows less their last blanks, and the cells that hold a formula or, once `computed`, nothing at all."""
+    import openpyxl  # slow to import, and most tables are no workbooks
+
+    rows, marked, width, end = [], set(), 0, 0
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles
+        book = openpyxl.load_workbook(file, read_only=True, data_only=computed, keep_links=False)
+        for cells in _choose_sheet(book.worksheets, reading).rows:
+            for cell in cells:
+                if cell.data_type == "f" or (computed and (cell.value, cell.data_type) == (None, "n")):
+                    marked.add((len(rows) + 1, getattr(cell, "coordinate", "")))
+            rows.append([cell.value for cell in cells])
+            while rows[-1] and not as_text(rows[-1][-1]):
+                rows[-1].pop()
+            if rows[-1]:
+                width, end = max(width, len(rows[-1])), len(rows)
+            if width * end > CELL_LIMIT or len(rows) > SHEET_ROWS:
+                raise InputError(f"the sheet spans over {CELL_LIMIT:,} cells or {SHEET_ROWS:,} rows: save it as CSV")
+    return rows[:end], marked
+
+
+def _choose_sheet(sheets: list, reading: Reading) -> Any:
+    def named(wanted: str) -> list:
+        found = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
+        return found or (sheets[int(wanted) :][:1] if wanted.isdecimal() else [])
+
+    def has_data(sheet: Any) -> bool:
+        return any(value is not None for row in islice(sheet.values, SHEET_ROWS) for value in row)
+
     for sheet in sheets:
         sheet.reset_dimensions()  # the size that a sheet states is often wrong
-    if wanted is None:
-        found = [s for s in sheets if s.sheet_state == "visible" and _has_data(s)] or sheets[:1]
-    else:
-        found = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
-        found = found or (sheets[int(wanted) :][:1] if wanted.isdecimal() else [])
+    filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and has_data(sheet)]
+    found = named(reading.sheet) if reading.sheet else named(reading.earlier.sheet or "") or filled or sheets[:1]
     if len(found) != 1:
-        problem = "several sheets hold data" if found else f"there is no sheet {wanted!r}"
-        titles = ", ".join(repr(sheet.title) for sheet in found or sheets)
-        raise InputError(f"{problem}: choose one of {titles} with --sheet")
+        problem = "several sheets hold data" if found else f"there is no sheet {reading.sheet!r}"
+        raise InputError(f"{problem}: choose one of {', '.join(repr(s.title) for s in found or sheets)} with --sheet")
     return found[0]
 
 
-def _has_data(sheet: Any) -> bool:
-    return any(value is not None for row in islice(sheet.values, SHEET_ROWS) for value in row)
-
-
-def _rows(sheet: Any) -> list[tuple]:
-    rows, width, end = [], 0, 0
-    for row in sheet.values:
-        filled = len(row)
-        while filled and not as_text(row[filled - 1]):
-            filled -= 1
-        rows.append(row[:filled])
-        if filled:
-            width, end = max(width, filled), len(rows)
-        if width * end > CELL_LIMIT or len(rows) > SHEET_ROWS:
-            raise InputError(f"the sheet spans more than {CELL_LIMIT:,} cells or {SHEET_ROWS:,} rows: save it as CSV")
-    return rows[:end]
-
-
-def read_json_lines(text: str, reading: Reading) -> Grid:
+def read_json_lines(text: str) -> Grid:
     """One object a line, or one array of objects. Nested keys are joined by dots."""
     is_array = re.match(r"\s*\[\s*\{", text)
     records: list[Any] = []
     for number, line in enumerate([text] if is_array else text.split("\n")):
         try:
             value = json.loads(line) if line.strip() else {}
-        except (json.JSONDecodeError, RecursionError) as error:
+            records += map(_flatten, value if is_array else [value])
+        except (ValueError, RecursionError) as error:
             number += getattr(error, "lineno", 1)
             raise InputError(f"line {number} is not JSON: write one object on each line") from error
-        records += value if is_array else [value]
-    records = [_flatten(record) for record in records]
     names = list(dict.fromkeys(key for record in records for key in record))
     require_table(len(records), len(names))
-    return _grid([[record.get(name) for name in names if record] for record in records], 1, names, reading)
+    rows = {number: list(map(record.get, names)) for number, record in enumerate(records, 1) if record}
+    return Grid.of(rows, len(names), names)
 
 
 def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
@@ -118,20 +107,17 @@ def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def read_parquet(path: Path, reading: Reading) -> Grid:
+def read_parquet(path: Path) -> Grid:
     try:
-        import pyarrow.parquet
-    except ModuleNotFoundError as error:
-        raise InputError("reading Parquet needs pyarrow: pip install pyarrow") from error
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with path.open("rb") as source, pyarrow.parquet.ParquetFile(source) as file:
             about = file.metadata
             require_table(about.num_rows, about.num_columns)
             require_unpacked(sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)), path)
-            frame = file.read().to_pandas()
-    except pyarrow.ArrowException as error:
+            table = file.read()
+    except pa.ArrowException as error:
         raise InputError(f"it is not a whole Parquet file ({error}): write it again") from error
-    frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
-    names = [str(name) for name in frame.columns]
-    frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
-    return Grid(frame.drop(index=list(reading.skip), errors="ignore"), names)
+    # pandas stores its index last, and under a name of its own if it had none.
+    index = [name for name in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
+    order = sorted(range(table.num_columns), key=lambda position: table.field(position).name not in index)
+    names = [re.sub(r"^__index_level_\d+__$", "index", table.field(position).name) for position in order]
+    return Grid(table.select(order).columns, np.arange(1, len(table) + 1), names)

@@ -1,0 +1,49 @@
+"""Numbers that are probably no observations: rows of totals, and codes for gaps."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from torchml.files.columns import Column
+
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(total[es]?|sum|summe|gesamt|mean|average)\W*", re.I)
+_NINES = re.compile(r"-99+(\.9+)?")
+FEWEST_CODES, LEAST_SHARE = 4, 0.01  # rarer extremes are outliers, which the learners report
+
+
+def row_of_totals(columns: list[Column], measurements: list[Column]) -> int | None:
+    """The position of a first or last row that is labelled as a total, or of a last row of sums."""
+    if not measurements or len(measurements[0].values) < 3:
+        return None
+    for end in (-1, 0):
+        for column in columns:
+            label = column.source[end].as_py()
+            if isinstance(label, str) and _TOTAL.fullmatch(label.strip()) and column.source.to_pylist().count(label) == 1:
+                return end
+    sums = [column.values for column in measurements[:5] if _ends_with_sum(column.values)]
+    # One column is evidence enough in a narrow table, if nothing cancels in it.
+    is_sure = len(sums) > 1 or (sums and len(measurements) <= 2 and not (sums[0] < 0).any())
+    return -1 if is_sure else None
+
+
+def _ends_with_sum(values: np.ndarray) -> bool:
+    return np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3, atol=0) and (values[:-1] > 0).sum() > 3
+
+
+def gap_codes(measurements: list[Column]) -> list[float]:
+    """Numbers that repeat far outside the range of several columns, or of one if they are like -999."""
+    counts = Counter(code for column in measurements for code in _far_repeats(column.values))
+    return [code for code, n_columns in counts.items() if n_columns > 1 or _NINES.fullmatch(f"{code:g}")]
+
+
+def _far_repeats(values: np.ndarray) -> list[float]:
+    """The extremes that repeat, and lie twice the range of the other values away from them."""
+    found = []
+    for code in np.fmin.reduce(values), np.fmax.reduce(values):
+        is_plausible = np.isfinite(code) and (code < 0 or code >= 99)  # 0 or 10 beside 1 and 2 are ordinary
+        if is_plausible and np.count_nonzero(values == code) >= max(FEWEST_CODES, LEAST_SHARE * len(values)):
+            rest = values[np.isfinite(values) & (values != code)]
+            if len(rest) and 0 < 2 * np.ptp(rest) < np.abs(rest - code).min():
+                found.append(float(code))
+    return found
