@@ -18,10 +18,10 @@ from experiments.benchmarks.inputs import arguments, laplace_mixture
 from torchml.scenes.patches import sample_patches
 
 NEEDS = {
-    "tests/files": ["openpyxl", "orjson"],
-    "tests/cli": ["soundfile", "orjson", "Stemmer"],
+    "tests/files": ["openpyxl", "pyarrow"],
+    "tests/cli": ["soundfile", "pyarrow", "Stemmer"],
     "tests/text": ["Stemmer"],
-    "tests/training/test_interruption.py": ["orjson"],
+    "tests/training/test_interruption.py": ["pyarrow"],
     "tests/test_docs.py": ["Stemmer"],
 }
 

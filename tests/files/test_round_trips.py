@@ -112,7 +112,7 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, content, name):
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
     frame = pd.DataFrame({"=name": ["=1+1", "@x", "-2+3", "-2.5", "é"], "n": [-1.5, 2, 3, 4, np.nan]})
     write_csv(tmp_path / "t.csv", [frame[:2], frame[2:]])
-    expected = "\ufeff'=name,n\n'=1+1,-1.5\n'@x,2.0\n'-2+3,3.0\n-2.5,4.0\né,\n"
+    expected = "\ufeff'=name,n\n'=1+1,-1.5\n'@x,2\n'-2+3,3\n-2.5,4\né,\n"
     assert (tmp_path / "t.csv").read_text(encoding="utf-8") == expected
     write_table(tmp_path / "t.xlsx", frame)
     cells = openpyxl.load_workbook(tmp_path / "t.xlsx").active[2]

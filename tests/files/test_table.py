@@ -124,7 +124,7 @@ def test_layouts(read, content, names, values):
         ("n,a\nTotal,3\nx,1\ny,2\n", "row 2.*totals.*--skip 0", {"skip": [0]}, [[3], [1], [2]]),
         ("a\n1\n3\n2\n5\n11\n", "totals", {"skip": [6]}, [[1], [3], [2], [5]]),
         ("a,b\n1,2\n?,4\n?,5\n3,6\n", "row 3, column 'a': '\\?'.*--missing", {"ignore": ["a"]}, [[2], [4], [5], [6]]),
-        ("land,2019,2020\nA,1.5,2\nB,3,1\n", "--header 1", {"header": 1}, [[1.5, 2], [3, 1]]),
+        ("n,40,42,44,46\nA,1.5,2,0,1\n", "--header 1", {"header": 1}, [[1.5, 2, 0, 1]]),
         ("7.5,oops\n1,2\n3,4\n", "'oops'.*--header", {"skip": [1], "delimiter": ","}, [[1, 2], [3, 4]]),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names for 4 columns", {"skip": [1]}, [[1, 5, 2, 5], [3, 5, 4, 5]]),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has more", {"skip": [3]}, [[1, 2], [6, 7]]),
@@ -180,8 +180,15 @@ def test_identifiers_dates_and_text_are_carried(read):
     rows = [f"{n},{70 - 3 * n},0{n}1,{10**17 + n},2024-01-0{n + 1},{n / 4},{n * n % 5},{n % 3},x," for n in range(6)]
     table = read("\n".join([",PatientID,area,card,day,Time (s),hybrid,lipid,note,blank", *rows]))
     assert table.numeric == ["hybrid", "lipid"]
-    assert [table.kinds[name] for name in table.carried] == [*["identifier"] * 4, "time", "time", "text", "empty"]
-    assert table.frame.iloc[1, :5].tolist() == [1, "67", "011", str(10**17 + 1), "2024-01-02"]
+    assert [table.kinds[name] for name in table.carried] == [
+        "counter",
+        *["identifier"] * 3,
+        "clock",
+        "clock",
+        "category",
+        "empty",
+    ]
+    assert table.frame.iloc[1, :5].tolist() == ["1", "67", "011", str(10**17 + 1), "2024-01-02"]
     assert "used (2): hybrid, lipid" in table.describe() and "PatientID (identifier)" in table.describe()
     assert read("y\n1\n2\n3\n4\n5\n6\n7\n").numeric == ["y"]
 
@@ -254,7 +261,7 @@ def test_sheets(tmp_path):
         (["01/02/2002", "03/02/2002"], "month-first", ["2002-01-02", "2002-03-02"]),
         (["2002/01/02", "2002/01/03"], None, ["2002-01-02", "2002-01-03"]),
         (["2002-01-02", "2002-01-02T06:00:00"], None, ["2002-01-02", "2002-01-02 06:00"]),
-        (["2024-03-31T01:00+01:00", "2024-03-31T03:00+02:00"], None, ["2024-03-31 00:00", "2024-03-31 01:00"]),
+        (["2024-03-31T01:00+01:00", "2024-03-31T03:00+02:00"], None, ["2024-03-31 01:00", "2024-03-31 03:00"]),
         (["1 May 2024", "2 Jun 2024"], None, ["2024-05-01", "2024-06-02"]),
         (["1/13/2024 1:00 PM", "1/14/2024 12:00 AM"], None, ["2024-01-13 13:00", "2024-01-14"]),
         (["Jan-24", "Feb-24"], None, ["2024-01-01", "2024-02-01"]),

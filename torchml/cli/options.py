@@ -48,7 +48,7 @@ def config_options(
 
 
 def table_options(
-    missing: Annotated[list[str] | None, _table("A value that marks a gap. Repeatable.", "VALUE")] = None,
+    missing: Annotated[list[str] | None, _table("A value that marks a gap, or none. Repeatable.", "VALUE")] = None,
     use: Annotated[list[str] | None, _table("Learn from only these: names, or positions from 0.", "A,B")] = None,
     ignore: Annotated[list[str] | None, _table("Carry these along without learning from them.", "A,B")] = None,
     header: Annotated[int | None, _table("The row of column names, from 1; 0 for none.", "ROW")] = None,
@@ -57,6 +57,7 @@ def table_options(
     decimal: Annotated[str | None, _table("The decimal mark: . or ,", "MARK")] = None,
     dates: Annotated[str | None, _table("day-first, month-first, or a format like %d.%m.%y", "ORDER")] = None,
     sheet: Annotated[str | None, _table("A workbook's sheet: a name, or a position from 0.", "NAME")] = None,
+    encoding: Annotated[str | None, _table("A text file's encoding, such as windows-1251 or big5.", "NAME")] = None,
 ) -> Reading:
     return Reading(
         missing=[value.strip() for value in missing or []],
@@ -68,6 +69,7 @@ def table_options(
         dates=dates,
         use=use or (),
         ignore=ignore or (),
+        encoding=encoding,
     )
 
 

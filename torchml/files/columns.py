@@ -19,7 +19,7 @@ _GAP_SPELLINGS = pa.array(sorted({spell(gap) for gap in GAPS for spell in (str.l
 
 
 class Column:
-    """`source` is as the file has it. The table sets the decimal `mark` before any number is read."""
+    """`source` is as the file has it. The table says what it knows of the decimal mark before any number is read."""
 
     def __init__(self, name: str, source: pa.Array, reading: Reading) -> None:
         self.name, self.source, self.codes = name, source, reading.codes
@@ -34,7 +34,8 @@ class Column:
         else:
             self.sample = self.figures = [] if self.is_typed else spread(source.drop_null(), GLANCE).to_pylist()
         self.has_numbers = self._cast is not None or 0 < len(self.sample) <= 2 * len(self.figures)
-        self.mark = "." if self.is_typed else reading.decimal or decimal_mark(self.figures)
+        self.shown = "." if self.is_typed else reading.decimal or decimal_mark(self.figures)
+        self.beside: str | None = None  # the mark that the table's other columns show
         self.point_is_usual = True
 
     @cached_property
@@ -57,20 +58,23 @@ class Column:
         return np.asarray(cells.is_null(nan_is_null=True))
 
     @cached_property
-    def unclear(self) -> str | None:
-        """A cell such as `1,234`, if nothing says which the decimal mark is."""
-        if self.mark or (self.point_is_usual and self._cast is not None):
-            return None
-        marked = self.cells.filter(pc.match_substring_regex(self.cells, "[.,]")).unique()
-        figures = list(filter(is_number, bare(marked.to_pylist())))
-        self.mark = decimal_mark(figures)
-        if self.mark or not figures or (self.point_is_usual and not any("," in cell for cell in figures)):
-            return None
-        return figures[0]
+    def mark(self) -> str | None:
+        """The decimal mark, or `None` if cells such as `1,234` leave it open."""
+        if self.shown or (self._cast is not None and (self.point_is_usual or self.beside == ".")):
+            return self.shown or "."
+        if mark := decimal_mark(self.marked) or self.beside:
+            return mark
+        return "." if not self.marked or (self.point_is_usual and "," not in "".join(self.marked)) else None
+
+    @cached_property
+    def marked(self) -> list[str]:
+        """The numbers that are written with a point or a comma."""
+        cells = self.cells.filter(pc.match_substring_regex(self.cells, "[.,]")).unique()
+        return list(filter(is_number, bare(cells.to_pylist())))
 
     @cached_property
     def _parsed(self) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-        mark = "." if self.unclear else self.mark or "."
+        mark = self.mark or "."
         no_strays = np.zeros(len(self.source), bool)
         if self._cast is not None and (mark == "." or not has(self.source, r"\.")):
             return self.source, self._cast, no_strays
@@ -100,7 +104,7 @@ class Column:
     def for_output(self, is_learned: bool) -> pd.Series:
         """As it came, except that numbers to learn from get a decimal point, no unit and blank gaps."""
         cells = self.source
-        if is_learned and not self.unclear and not self.strays.any():
+        if is_learned and self.mark and not self.strays.any():
             cells = pc.if_else(np.isnan(self.values), None, self._parsed[0])
         return cells.to_pandas(types_mapper=lambda type: pd.ArrowDtype(type) if pa.types.is_integer(type) else None)
 

@@ -46,8 +46,8 @@ def find_header(head: list[list[str]], reading: Reading) -> tuple[list[str] | No
         return find_header(head, Reading(header=reading.earlier.header))
     if is_header is None:
         raise InputError(
-            f"row {number} may be column names or data ({', '.join(list(rows[number].values())[:5])[:60]!r}): "
-            f"give --header {number} for names, or --header 0"
+            f"row {number}, which starts {repr(list(rows[number].values())[:4])[1:-1][:80]}, may be column names or "
+            f"data: give --header {number} for names, or --header 0"
         )
     return (head[number - 1], number) if is_header else (None, number - 1)
 
@@ -136,13 +136,17 @@ def _above_text(rows: dict[int, Row], usual: int) -> tuple[int, bool]:
 
 def _are_names(first: int, rows: dict[int, Row], surely: bool = False) -> bool:
     """Names do not come again in their columns, and are much shorter than the sentences below them."""
-    contrast = False
+    contrast, others = False, [row for number, row in rows.items() if number > first]
+    columns = {column: [row[column] for row in others if column in row] for column in rows[first]}
+    if any(cell in columns[column] for column, cell in rows[first].items()):
+        return False
+    if sum(4 * len(set(below)) < len(below) for below in columns.values()) > 1:  # new in several lists of categories
+        return True
     for column, cell in rows[first].items():
-        below = [row[column] for number, row in rows.items() if number > first and column in row]
-        is_shorter = 3 * len(cell) < median(map(len, below or [""]))
+        is_shorter = 3 * len(cell) < median(map(len, columns[column] or [""]))
         is_unspaced_script = len(cell) > 8 and not cell.isascii() and " " not in cell
         is_phrase = len(cell) > 25 or len(cell.split()) > 2 or is_unspaced_script
-        if cell in below or len(cell) > LONGEST_NAME or (is_phrase and (surely or not is_shorter)):
+        if len(cell) > LONGEST_NAME or (is_phrase and (surely or not is_shorter)):
             return False
         contrast |= is_shorter
     return contrast or not surely

@@ -20,7 +20,7 @@ _IDENTIFIER = re.compile(
 )
 _THING = re.compile(_THINGS, re.I)
 _COUNTER = re.compile(r".*(counter|index|sample|packet|frame|step|seq|iteration|epoch|^day$|^week$).*", re.I)
-_DATE = re.compile(r"(.*[\W_])?(date|datetime|time.?stamps?)([\W_].*)?", re.I)
+_DATE = re.compile(r"(.*[\W_])?(date|datetime|time.?stamps?)([\W_].*)?|.*[\W_]at", re.I)
 _CLOCK = re.compile(r"(t|ts|time|zeit|temps|tiempo|elapsed|clock|year|seconds?|secs?|ms)([\W_].*)?|.*[\W_]time", re.I)
 
 LONG = 100  # rows, over which no measurement keeps to a pattern by chance
@@ -33,7 +33,7 @@ def kind_of(column: Column, is_first: bool, is_alone: bool) -> Kind:
     if column.has_numbers and np.isnan(column.values).all() and not column.strays.any():
         return "empty"
     if column.has_numbers:
-        values = column.values[np.isfinite(column.values)] if np.isnan(column.values).any() else column.values
+        values = column.values if np.isfinite(column.values).all() else column.values[np.isfinite(column.values)]
         return _kind_of_numbers(column, values, is_first and not is_alone, is_alone)
     if not column.sample:
         return "empty"

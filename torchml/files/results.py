@@ -76,7 +76,8 @@ def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
             needs_quotes |= has(cells, r'[,;"\t\r\n]')
     if len(columns) == 1 and (columns[0].null_count or has(columns[0].cast(pa.string()), "^$")):
         columns, needs_quotes = [columns[0].cast(pa.string()).fill_null("")], True  # or the row would be a blank line
-    options = csv.WriteOptions(False, delimiter=delimiter, quoting_style="needed" if needs_quotes else "none")
+    style = "needed" if needs_quotes else "none"
+    options = csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=style)
     lines = pa.BufferOutputStream()
     csv.write_csv(pa.table(columns, [""] * len(columns)), lines, options)
     return lines.getvalue().to_pybytes()

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from itertools import product
 
 import numpy as np
+import pyarrow.compute as pc
 
 from torchml.files.columns import Column
 
@@ -16,11 +18,10 @@ def row_of_totals(columns: list[Column], measurements: list[Column]) -> int | No
     """The position of a first or last row that is labelled as a total, or of a last row of sums."""
     if not measurements or len(measurements[0].values) < 3:
         return None
-    for end in (-1, 0):
-        for column in columns:
-            label = column.source[end].as_py()
-            if isinstance(label, str) and _TOTAL.fullmatch(label.strip()) and column.source.to_pylist().count(label) == 1:
-                return end
+    for end, column in product((-1, 0), columns):
+        label = column.source[end]
+        if _TOTAL.fullmatch(str(label).strip()) and pc.sum(pc.equal(column.source, label)).as_py() == 1:
+            return end
     sums = [column.values for column in measurements[:5] if _ends_with_sum(column.values)]
     # One column is evidence enough in a narrow table, if nothing cancels in it.
     is_sure = len(sums) > 1 or (sums and len(measurements) <= 2 and not (sums[0] < 0).any())
@@ -28,7 +29,8 @@ def row_of_totals(columns: list[Column], measurements: list[Column]) -> int | No
 
 
 def _ends_with_sum(values: np.ndarray) -> bool:
-    return np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3, atol=0) and (values[:-1] > 0).sum() > 3
+    above = values[:-1][np.isfinite(values[:-1])]
+    return np.isclose(values[-1], above.sum(), rtol=1e-3, atol=0) and (above > 0).sum() > 3
 
 
 def gap_codes(measurements: list[Column]) -> list[float]:

@@ -200,8 +200,8 @@ class Table:
 
     def _checked(self, column: Column, gaps: bool) -> np.ndarray:
         values, where = column.values, f"column {column.name!r}"
-        if column.unclear:
-            problem = f"the mark in {column.unclear!r} may set off decimals or thousands"
+        if not column.mark:
+            problem = f"the mark in {column.marked[0]!r} may set off decimals or thousands"
             raise InputError(f"{self.path}, {where}: {problem}: give the decimal mark, --decimal . or --decimal ,")
         for code in self._gap_codes:
             if self.kinds[column.name] == "measurement" and (values == code).any():
@@ -296,17 +296,17 @@ class Table:
 
 def _share_marks(columns: list[Column], delimiter: str | None, reading: Reading) -> None:
     """A column that could have either decimal mark has the one that the others show."""
-    shown = {column.mark for column in columns if column.mark and not column.is_typed}
+    shown = {column.shown for column in columns if column.shown and not column.is_typed}
     if not shown and reading.earlier.decimal and delimiter != ",":
         shown = {reading.earlier.decimal}
     for column in columns:
         column.point_is_usual = "," not in shown and delimiter != ";"
-        if not column.mark and len(shown) == 1:
-            column.mark = min(shown)
+        column.beside = min(shown) if len(shown) == 1 else None
 
 
 def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    """What is left of a name or label whose case, spacing or last full stop differs."""
+    return re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _unused(name: str, taken: Mapping[str, Any]) -> str:

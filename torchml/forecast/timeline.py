@@ -19,7 +19,7 @@ def time_columns(table: Table) -> list[str]:
     """A date, a date and a time of day, a year and a month and so on, a count of steps, or none."""
     by_key = {name.strip().lower(): name for name in table.names}
     numbers = [name for name in table.names if _values(table, name) is not None]
-    if dates := [name for name in table.named("time") if name not in numbers]:
+    if dates := [name for name in table.named("clock") if name not in numbers]:
         clocks = [name for name in dates if is_clock(table.times(name))] if len(dates) > 1 else []
         days = [name for name in dates if name not in clocks]
         hours = [by_key["hour"]] if by_key.get("hour") in numbers and not clocks else []
@@ -32,9 +32,9 @@ def time_columns(table: Table) -> list[str]:
     first = [values for name in table.names[:3] if (values := _values(table, name)) is not None]
     if not table.has_header and len(first) == 3 and _within(first[0], 1000, 2200) and _within(first[1], 1, 12):
         return table.names[: 3 if _within(first[2], 1, 31) and len(table.names) > 3 else 2]
-    counter = table.names[0] in numbers and table.kinds[table.names[0]] == "identifier"
+    counter = table.names[0] in numbers and table.kinds[table.names[0]] in ("counter", "identifier")
     counts = counter and len(set(np.diff(first[0]))) == 1
-    return table.named("time")[:1] or named or table.names[: int(counts)]
+    return table.named("clock")[:1] or named or table.names[: int(counts)]
 
 
 def read_times(table: Table, names: list[str]) -> pd.Index:
@@ -77,8 +77,7 @@ def _part(table: Table, name: str) -> np.ndarray:
 
 def _values(table: Table, name: str) -> np.ndarray | None:
     """The column as numbers, if it is numbers."""
-    values, stray = table.columns[name].numbers()
-    return None if stray.any() or np.isnan(values).all() else values
+    return table.numbers([name], gaps=True)[:, 0] if table.is_numeric(name) else None
 
 
 def _within(values: np.ndarray, low: int, high: int) -> bool:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from torchml.errors import InputError
-from torchml.files.layout import Grid
 from torchml.files.options import DEFAULT, Reading
 from torchml.files.table import Table, format_of, listed, read_table
 from torchml.files.text import read_text
@@ -40,7 +39,7 @@ def _wordiest(table: Table, barred: list[str]) -> str:
     def amount(name: str) -> int:
         return sum(len(text) for text in set(table.texts(name)) if not text.startswith(("http://", "https://")))
 
-    if not (names := [name for name in table.named("text") if name not in barred]):
+    if not (names := [name for name in table.named("text", "category", "identifier") if name not in barred]):
         raise InputError(f"{table.path} has no column of text among {listed(table.names)}: name it with --column")
     return max(names, key=amount)
 
@@ -65,8 +64,8 @@ def read_files(files: Sequence[Path], folder: Path = Path()) -> Corpus:
         except ValueError as error:
             warnings.warn(str(error), stacklevel=1)
             texts.append("")
-    cells = pd.DataFrame([(file.as_posix(), file.parent.name) for file in files], dtype=object)
-    table = Table(folder, Grid(cells, ["file", "folder"]), Reading(skip=[0]))
+    cells = pd.DataFrame([(file.as_posix(), file.parent.name) for file in files], columns=["file", "folder"])
+    table = Table.of(folder, cells)
     return Corpus(table, texts, [], f"Read {len(files):,} text files from {folder}")
 
 
