@@ -62,8 +62,10 @@ class Column:
         """The decimal mark, or `None` if cells such as `1,234` leave it open."""
         if self.shown or (self._cast is not None and (self.point_is_usual or self.beside == ".")):
             return self.shown or "."
-        if mark := decimal_mark(self.marked) or self.beside:
+        if mark := decimal_mark(self.marked):
             return mark
+        if self.beside:  # unless 1,046 stands beside 955, when it would be a thousand
+            return None if self.beside in "".join(self.marked) and has(self.cells, r"^-?\d{3}$") else self.beside
         return "." if not self.marked or (self.point_is_usual and "," not in "".join(self.marked)) else None
 
     @cached_property

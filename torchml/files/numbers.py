@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"])
-GROUPING = {".": "[, ']", ",": "[. ']"}  # what sets off thousands, for each decimal mark
+GROUPING = {".": ", '", ",": ". '"}  # what sets off thousands, for each decimal mark
 
 _AMOUNT = re.compile(r"([-+]?)([$€£¥]?) ?([-+]?[\d.,][\d.,' ]*?) ?([^\W\d_][^\d\s]{0,5}|[%$€£¥]|°\w?)?")
 
 
 def _grammar(mark: str) -> re.Pattern:
-    whole = rf"(?:[1-9]\d{{0,2}}(?:{GROUPING[mark]}\d{{3}})+|\d+)"
+    grouped = (rf"[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+" for group in GROUPING[mark])
+    whole = "(?:" + "|".join([*grouped, r"\d+"]) + ")"
     return re.compile(rf"(?i)^[-+]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)$", re.ASCII)
 
 
@@ -69,4 +70,4 @@ def plain(cells: pa.Array, mark: str) -> pa.Array:
     ['1234.50', '-2', None]
     """
     numbers = pc.if_else(pc.match_substring_regex(cells, _GRAMMARS[mark].pattern), cells, None)
-    return pc.replace_substring(pc.replace_substring_regex(numbers, GROUPING[mark], ""), ",", ".")
+    return pc.replace_substring(pc.replace_substring_regex(numbers, f"[{GROUPING[mark]}]", ""), ",", ".")
