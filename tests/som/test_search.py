@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.som import literal
-from torchml.som.search import METRICS, Search, best_units, distances
+from torchml.som.distances import METRICS, distances
+from torchml.som.search import Search, best_units
 
 
 @settings(max_examples=60)

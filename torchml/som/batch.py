@@ -1,6 +1,5 @@
 """Kohonen's batch rule, for any number of equally large maps at once."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,37 +8,21 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
+from torchml.rows import moved
+from torchml.som.distances import measurable
 from torchml.som.lattice import Lattice
 from torchml.som.search import Search, lift
 
-ROWS_PER_NEIGHBOURHOOD = 35
-# With more features than this, the noise in a mean seldom changes which units are near, so fewer rows do.
-WIDE, WIDE_ROWS_PER_NEIGHBOURHOOD = 64, 15
+NARROW = 32  # columns, up to which the CPU adds up rows faster one column at a time
+NEARLY_ALL = 1 - 1e-9  # of a sum, whatever the order of its terms
 
 
 class Kernel(NamedTuple):
-    """One map's neighbourhood function h in one epoch."""
+    """One map's neighbourhood function h in one update."""
 
     lattice: Lattice
     neighbourhood: str
     radius: float
-
-    @property
-    def sigma(self) -> float:
-        return self.radius if self.neighbourhood == "gaussian" else max(self.radius / 2, 0.5)
-
-    def enough_units(self) -> Tensor | None:
-        """Smoothing blurs where a row landed by sigma, so units that far apart can stand for all. None is all."""
-        if self.sigma < 2:
-            return None
-        rows, columns = (torch.linspace(0, n - 1, math.ceil((n - 1) / self.sigma) + 1) for n in self.lattice.shape)
-        return (rows.round()[:, None] * self.lattice.shape[1] + columns.round()).flatten().long()
-
-    def enough_rows(self, n_features: int) -> int:
-        """A unit is a mean over about radius^2 units' rows, so a wide neighbourhood needs few rows for each."""
-        covered = self.sigma**2 if min(self.lattice.shape) > 1 else min(self.sigma**2, self.sigma / 2)
-        each = ROWS_PER_NEIGHBOURHOOD if n_features <= WIDE else WIDE_ROWS_PER_NEIGHBOURHOOD
-        return max(int(each * len(self.lattice) / covered), 1000)
 
 
 class Totals(NamedTuple):
@@ -47,28 +30,16 @@ class Totals(NamedTuple):
 
     sums: Tensor  # (maps, units, features + 1), or with gaps a count for each feature
     centre: Tensor
-    error: Tensor  # the mean distance from a row to its winner, for each map
+    error: Tensor | None = None  # the mean distance from a row to its winner, for each map
 
     @property
     def hits(self) -> Tensor:
         return self.sums[..., self.centre.shape[-1] :].mean(-1)
 
-    @property
-    def shares(self) -> Tensor:
-        hits = self.hits
-        return hits / hits.sum(1, keepdim=True).clamp(min=1e-300)
-
     def smoothed(self, kernels: Sequence[Kernel]) -> tuple[Tensor, Tensor]:
         """sum_n h(i, winner_n) (x_n - centre) and sum_n h(i, winner_n), for each unit i."""
-        alike = defaultdict(list)
-        for number, kernel in enumerate(kernels):
-            alike[kernel.lattice, kernel.neighbourhood].append(number)
-        sums = torch.empty_like(self.sums)
-        for (lattice, neighbourhood), numbers in alike.items():
-            radii = torch.tensor([kernels[number].radius for number in numbers], dtype=torch.float64)
-            chosen = slice(None) if len(alike) == 1 else numbers
-            sums[chosen] = lattice.smooth(self.sums[chosen], radii, neighbourhood)
         n_features = self.centre.shape[-1]
+        sums = smooth(self.sums, kernels)
         return sums[..., :n_features], sums[..., n_features:]
 
 
@@ -76,46 +47,84 @@ def batch_update(weights: Tensor, totals: Totals, kernels: Sequence[Kernel]) -> 
     """w_i = sum_n h(i, winner_n) x_n / sum_n h(i, winner_n). A unit that no row reaches stays put."""
     pull, mass = totals.smoothed(kernels)
     moves = mass > 0
-    if kernels[0].lattice.shape != (1, 1) and any(kernel.neighbourhood == "bubble" for kernel in kernels):
+    if weights.shape[1] > 1 and any(kernel.neighbourhood == "bubble" for kernel in kernels):
         # If every bubble held every row, all units would become the mean, and never part again.
         everything = totals.sums[..., -mass.shape[-1] :].sum(1, keepdim=True)
-        moves &= (mass < (1 - 1e-9) * everything).any((1, 2), keepdim=True)
-    return torch.where(moves, (pull / mass).add_(totals.centre).to(weights), weights)
+        moves &= (mass < NEARLY_ALL * everything).any((1, 2), keepdim=True)
+    means = torch.addcdiv(totals.centre, pull, mass)
+    return torch.where(moves, means.to(weights.dtype), weights)
 
 
-def sum_by_winner(weights: Tensor, metric: str, data: Data, targets: Data | None = None) -> Totals:
+def smooth(values: Tensor, kernels: Sequence[Kernel]) -> Tensor:
+    """sum_j h(i, j) values_j for (maps, units, channels), with a kernel for each map or one for all."""
+    if len(kernels) == 1:
+        return kernels[0].lattice.smooth(values, kernels[0].radius, kernels[0].neighbourhood)
+    alike = defaultdict(list)
+    for number, kernel in enumerate(kernels):
+        alike[kernel.lattice, kernel.neighbourhood].append(number)
+    smoothed = torch.empty_like(values)
+    for (lattice, neighbourhood), numbers in alike.items():
+        radii = torch.tensor([kernels[number].radius for number in numbers], dtype=torch.float64)
+        smoothed[numbers] = lattice.smooth(values[numbers], moved(radii, values.device), neighbourhood)
+    return smoothed
+
+
+def sum_by_winner(search: Search, data: Data, targets: Data | None = None, measure: bool = False) -> Totals:
     """One pass. Rows are (features,), or (maps, features) if each map has its own.
 
-    The winners are chosen by `data`. What they add up is `targets`, if that is given.
+    Args:
+        search: Chooses the winner of each row of `data`.
+        targets: What the winners add up, if not those rows.
+        measure: Whether to find the `error` too.
     """
-    n_maps, n_units, n_features = weights.shape
-    search = Search(weights, metric, data.gaps, shared=data[:1].ndim == 2)
-    sums = weights.new_zeros(n_maps, n_units, 2 * n_features if data.gaps else n_features + 1, dtype=torch.float64)
-    errors = sums.new_zeros(2, n_maps)
-    centre = torch.zeros_like(search.centre) if metric == "cosine" else search.centre
-    for block in data.slices(at_least=max(n_units, 4096)):
-        x = data[block].movedim(0, -2)
-        rows = search.lift(x)
-        winners, distances = search.find(x, rows, exact=False)
-        if targets is not None or metric == "cosine":
-            rows = lift(x if targets is None else targets[block].movedim(0, -2), centre, data.gaps)
-        share = (winners[..., 0] >= 0).to(rows)
-        if data.weights is not None:
-            share *= data.weights[block].to(rows)
-        if data.weights is not None or metric == "cosine":  # an empty row is already all zeros
-            rows = rows * share[..., None]
-        sums += _sum_rows(rows, winners[..., 0].clamp(min=0), n_units)
-        errors += torch.stack([(distances * share).nansum(1), share.sum(1)])
-    sums, errors = data.processes.total(sums, errors)
-    return Totals(sums, centre, errors[0] / errors[1].clamp(min=1e-300))
+    is_cosine = search.metric == "cosine"
+    centre = torch.zeros_like(search.centre) if is_cosine else search.centre
+
+    def statistics(x: Tensor, row_weights: Tensor | None, target: Tensor | None) -> tuple[Tensor, ...]:
+        x = x.movedim(0, -2)
+        lifted = search.lift(x)
+        winners, scores = search.rough(x, lifted)
+        if is_cosine or (search.gaps and measure):
+            counts = measurable(x, search.metric).to(x.dtype)
+            row_weights = counts if row_weights is None else counts * row_weights
+
+        added = lifted
+        if target is not None or is_cosine:
+            added = lift(x if target is None else target.movedim(0, -2), centre, search.gaps)
+        if row_weights is not None:
+            added = added * row_weights[..., None]
+        sums = sum_rows(added, winners[..., 0], search.weights.shape[1])
+        if not measure:
+            return (sums,)
+
+        errors = search.distances(lifted, scores[..., 0])
+        row_weights = torch.ones_like(errors) if row_weights is None else row_weights
+        return sums, (errors * row_weights).nansum(-1), row_weights.sum(-1)
+
+    sums, *errors = data.reduce(statistics, data.weights, targets)
+    return Totals(sums, centre, (errors[0] / errors[1]).nan_to_num(0) if measure else None)
 
 
-def _sum_rows(rows: Tensor, winners: Tensor, n_units: int) -> Tensor:
-    n_maps, n_channels = len(winners), rows.shape[-1]
-    if n_channels <= 32:  # column by column is the faster way for narrow rows
+def sum_rows(rows: Tensor, winners: Tensor, n_units: int) -> Tensor:
+    """Add up ([maps,] rows, columns) by their winners, (maps, rows), into (maps, units, columns).
+
+    >>> sum_rows(torch.tensor([[1.0], [2.0], [4.0]]), torch.tensor([[1, 0, 1]]), 2)
+    tensor([[[2.],
+             [5.]]])
+    """
+    n_maps, n_columns = len(winners), rows.shape[-1]
+    if rows.is_cpu and n_columns <= NARROW:
         places, columns = torch.broadcast_tensors(winners[:, None], rows.mT.contiguous())
-        return rows.new_zeros(n_maps, n_channels, n_units).scatter_add_(2, places, columns).mT
-    sums = rows.new_zeros(n_maps, n_units, n_channels)
+        return rows.new_zeros(n_maps, n_columns, n_units).scatter_add_(2, places, columns).mT
+    sums = rows.new_zeros(n_maps, n_units, n_columns)
+    if not rows.is_cpu:  # this sorts the rows, where atomic additions would come in another order each time
+        maps = torch.arange(n_maps, device=rows.device)[:, None]
+        return sums.index_put_((maps, winners), rows, accumulate=True)
     for own_sums, own_winners, own_rows in zip(sums, winners, rows.expand(n_maps, -1, -1), strict=True):
         own_sums.index_add_(0, own_winners, own_rows)
     return sums
+
+
+def as_shares(hits: Tensor) -> Tensor:
+    """Counts that add up to 1 over the units, unless there are none."""
+    return (hits / hits.sum(-1, keepdim=True)).nan_to_num(0)

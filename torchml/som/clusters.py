@@ -10,14 +10,14 @@ RESTARTS = 16
 MOST_CLUSTERS = 10  # that are tried when no number is given
 
 
-def cluster(points: Tensor, mass: Tensor, k: int | None = None) -> Tensor:
+def cluster(points: Tensor, mass: Tensor, pairs: Tensor, k: int | None, most: int) -> Tensor:
     """k-means on points that count by their `mass`. Clusters are numbered from the heaviest."""
     points, mass = (points - points.mean(0)).double(), mass.double()
     points = points / points.abs().max().clamp(min=1e-300)
     n_distinct = len(points[mass > 0].unique(dim=0))
     if k is not None and k > n_distinct:
         raise InputError(f"{k} clusters were asked for, but only {n_distinct} different units have rows: ask for fewer")
-    choices = [k] if k else range(2, min(MOST_CLUSTERS, n_distinct // 2) + 1) or [min(n_distinct, 2)]
+    choices = [k] if k else range(2, min(most, n_distinct // 2) + 1) or [min(n_distinct, 2)]
     found = [_k_means(points, mass, choice) for choice in choices]
     labels = found[0][0] if len(found) == 1 else min(found, key=lambda each: _overlap(points, mass, *each))[0]
     return labels.bincount(mass).argsort(descending=True, stable=True).argsort()[labels]

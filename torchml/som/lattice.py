@@ -6,14 +6,20 @@ from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import threshold_
 
 from torchml.errors import InputError
+from torchml.rows import moved
 
 TOPOLOGIES = ("rectangular", "hexagonal", "triangular", "random")
 DISTANCES = ("euclidean", "manhattan", "chebyshev", "hops")
 NEIGHBOURHOODS = ("gaussian", "bubble")
 HEIGHT = math.sqrt(3) / 2  # of an equilateral triangle
+STEPS = {"rectangular": (1, 1), "hexagonal": (1, HEIGHT), "triangular": (HEIGHT, 1.5), "random": (1, HEIGHT)}  # x, y
+LARGEST_SHIFT = 0.25  # of a random lattice's units along each axis: no two then change places
 TABLE_VALUES = 2**22  # the most distances between units that are held at once
+ROUNDING = 1e-6  # a unit on the very rim of a bubble is inside it
+SMALLEST_WEIGHT = 1e-100  # in a neighbourhood, so that no product of two is a slow, denormal number
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,14 @@ class Lattice:
 
     def __post_init__(self) -> None:
         rows, columns = self.shape
-        sides = {"rectangular": (), "triangular": (rows, columns)}.get(self.topology, (rows,))
-        if self.wrap and any(side > 1 and side % 2 for side in sides):
-            even = "both sides" if self.topology == "triangular" else "the number of rows"
-            raise InputError(f"a {self.topology} map of {rows} x {columns} cannot wrap: make {even} even")
         if self.topology == "triangular" and columns == 1 < rows:
             raise InputError(f"one column of triangles falls apart: use the shape (1, {rows})")
+        if not self.wrap or self.topology == "rectangular":
+            return
+        # Hexagons repeat every second row, and triangles every second column too.
+        sides, names = (self.shape, "both sides") if self.topology == "triangular" else ([rows], "the number of rows")
+        if any(side > 1 and side % 2 == 1 for side in sides):
+            raise InputError(f"a {self.topology} map of {rows} x {columns} cannot wrap: make {names} even")
 
     def __len__(self) -> int:
         return math.prod(self.shape)
@@ -55,8 +63,9 @@ class Lattice:
         """The x and y of each unit."""
         if self.topology != "random":
             return self._regular
-        shifts = torch.rand(len(self), 2, generator=torch.Generator().manual_seed(self.seed)) - 0.5
-        return self._regular + 0.5 * shifts
+        generator = torch.Generator().manual_seed(self.seed)
+        shifts = 2 * torch.rand(len(self), 2, generator=generator, dtype=torch.float32) - 1
+        return self._regular + LARGEST_SHIFT * shifts
 
     @cached_property
     def _regular(self) -> Tensor:
@@ -69,9 +78,10 @@ class Lattice:
 
     @cached_property
     def _periods(self) -> tuple[float, float]:
-        steps = {"rectangular": (1, 1), "triangular": (HEIGHT, 1.5)}.get(self.topology, (1, HEIGHT))
-        x, y = (step * n if self.wrap and n > 1 else math.inf for step, n in zip(steps, self.shape[::-1], strict=True))
-        return x, y
+        """The lengths after which x and y come round again, if the lattice wraps."""
+        rows, columns = self.shape
+        x_step, y_step = STEPS[self.topology]
+        return x_step * columns if columns > 1 else math.inf, y_step * rows if rows > 1 else math.inf
 
     def _apart(self, a: Tensor, b: Tensor, axis: int) -> Tensor:
         """The distance between coordinates along one axis, the short way round."""
@@ -109,49 +119,70 @@ class Lattice:
     @cached_property
     def links(self) -> Tensor:
         """Every ordered pair of neighbours, as (2, pairs)."""
-        around = (self.cells[:, None] + torch.cartesian_prod(*[torch.arange(-1, 2)] * 2)) % torch.tensor(self.shape)
-        a, b = torch.arange(len(self))[:, None], around[..., 0] * self.shape[1] + around[..., 1]
-        pairs = (a * len(self) + b)[self.hops(a, b) == 1].unique()
-        return torch.stack([pairs // len(self), pairs % len(self)])
+        n_units, steps = len(self), torch.arange(-1, 2)
+        around = (self.cells[:, None] + torch.cartesian_prod(steps, steps)) % torch.tensor(self.shape)
+        units = torch.arange(n_units)[:, None]
+        candidates = around[..., 0] * self.shape[1] + around[..., 1]
+        pairs = (units * n_units + candidates)[self.hops(units, candidates) == 1].unique()
+        return torch.stack([pairs // n_units, pairs % n_units])
 
-    def smooth(self, values: Tensor, radius: Tensor, neighbourhood: str = "gaussian") -> Tensor:
-        """sum_j h(i, j) values_j for each unit i of (maps, units, channels), with a radius for each map."""
-        radius = radius.to(values)[:, None, None]
+    def smooth(self, values: Tensor, radius: Tensor | float, neighbourhood: str = "gaussian") -> Tensor:
+        """sum_j h(i, j) values_j for each unit i of (maps, units, channels), with one radius or one for each map."""
+        if isinstance(radius, Tensor):
+            radius = radius.to(values).view(-1, 1, 1)
         if neighbourhood == "gaussian" and self.distance == "euclidean" and self.topology != "random":
             return self._smooth_separably(values, radius)
-        size = max(TABLE_VALUES // (len(self) * len(values)), 1)
+        n_radii = len(radius) if isinstance(radius, Tensor) else 1
+        size = max(TABLE_VALUES // (len(self) * n_radii), 1)
         parts = []
         for start in range(0, len(self), size):
             units = slice(start, start + size)
-            distances = (self._table[units] if len(self) ** 2 <= TABLE_VALUES else self.distances(units)).to(values)
-            h = gaussian(distances, radius) if neighbourhood == "gaussian" else (distances <= radius + 1e-6).to(values)
-            parts.append(h @ values)
+            if len(self) ** 2 <= TABLE_VALUES:
+                distances = _table(self, values.device, values.dtype)[units]
+            else:
+                distances = moved(self.distances(units), values.device).to(values.dtype)
+            h = gaussian(distances.square(), radius) if neighbourhood == "gaussian" else distances <= radius + ROUNDING
+            parts.append(h.to(values.dtype) @ values)
         return torch.cat(parts, dim=1)
 
-    @cached_property
-    def _table(self) -> Tensor:
-        return self.distances()
-
-    @cached_property
-    def _grid(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The distances between the distinct xs and between the distinct ys, and each unit's place on their grid."""
-        (xs, column), (ys, row) = (axis.unique(return_inverse=True) for axis in self._regular.T)
-        return self._apart(xs[:, None], xs, 0), self._apart(ys[:, None], ys, 1), row * len(xs) + column
-
-    def _smooth_separably(self, values: Tensor, radius: Tensor) -> Tensor:
+    def _smooth_separably(self, values: Tensor, radius: Tensor | float) -> Tensor:
         """A Gaussian is one along x times one along y, so two small products replace a units x units one."""
-        dx, dy, place = (part.to(values.device) for part in self._grid)
+        x_squares, y_squares, places = _grid(self, values.device, values.dtype)
         n_maps, _, n_channels = values.shape
-        full = len(dx) * len(dy) == len(self) and self.topology == "rectangular"
-        grid = values if full else values.new_zeros(n_maps, len(dy) * len(dx), n_channels).index_copy_(1, place, values)
-        grid = gaussian(dy.to(values), radius) @ grid.reshape(n_maps, len(dy), -1)
-        grid = gaussian(dx.to(values), radius)[:, None] @ grid.view(n_maps, len(dy), len(dx), n_channels)
-        return grid.flatten(1, 2) if full else grid.flatten(1, 2).index_select(1, place)
+        n_xs, n_ys = len(x_squares), len(y_squares)
+        has_holes = self.topology != "rectangular"
+        if has_holes:
+            values = values.new_zeros(n_maps, n_ys * n_xs, n_channels).index_copy_(1, places, values)
+        grid = gaussian(y_squares, radius) @ values.reshape(n_maps, n_ys, -1)
+        grid = gaussian(x_squares, radius).unsqueeze(-3) @ grid.view(n_maps, n_ys, n_xs, n_channels)
+        return grid.flatten(1, 2).index_select(1, places) if has_holes else grid.flatten(1, 2)
+
+    def _axis(self, axis: int) -> tuple[Tensor, Tensor]:
+        """The squared distances between the distinct xs or ys, and which of them each unit has."""
+        coordinates, places = self._regular[:, axis].unique(return_inverse=True)
+        return self._apart(coordinates[:, None], coordinates, axis).square(), places
 
 
-def gaussian(distances: Tensor, radius: Tensor) -> Tensor:
-    exponent = (distances / radius).square() / 2
-    return (-exponent).exp().masked_fill_(exponent > 230, 0)  # so that no product is a slow, denormal number
+def gaussian(squares: Tensor, radius: Tensor | float) -> Tensor:
+    """exp(-d^2 / 2 radius^2) of squared distances."""
+    return threshold_((squares * (-0.5 / radius**2)).exp_(), SMALLEST_WEIGHT, 0)
 
 
-shared_lattice = lru_cache(maxsize=32)(Lattice)  # equal maps compute their tables once
+# Equal maps compute their tables once, and each device keeps its own.
+shared_lattice = lru_cache(maxsize=32)(Lattice)
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _table(lattice: Lattice, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return moved(lattice.distances().to(dtype), device)
+
+
+@lru_cache(maxsize=32)
+@torch.inference_mode(False)
+def _grid(lattice: Lattice, device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    """The squared distances along x and along y, and each unit's place on the grid of the distinct xs and ys."""
+    x_squares, columns = lattice._axis(0)
+    y_squares, rows = lattice._axis(1)
+    places = rows * len(x_squares) + columns
+    return moved(x_squares.to(dtype), device), moved(y_squares.to(dtype), device), moved(places, device)

@@ -9,15 +9,17 @@ from torch.nn.functional import pad
 
 from torchml.checks import positive
 from torchml.data import Data
-from torchml.errors import InputError
-from torchml.learner import Figure, State, Steps, View
+from torchml.learner import View
+from torchml.som import format1, temporal
+from torchml.som.map import Map
 from torchml.som.search import best_units
-from torchml.som.som import SOM
 
 CHUNK = 32  # steps that one triangular product filters
+MEMORIES = 40  # after this many times 1 / leak steps, what is left of a value is below float64's rounding
+SMALLEST_POWER = 1e-20  # of the decay: smaller ones count for nothing, and make slow, denormal products
 
 
-class RecurrentSOM(SOM):
+class RecurrentSOM(Map):
     """Unit i keeps y_i(n) = (1 - a) y_i(n - 1) + a (x(n) - w_i), and the shortest y_i wins.
 
     From y = 0, y_i(n) is a multiple of m(n) - w_i, where m is the `leaky_average` of x. So this is a `SOM` on m,
@@ -34,40 +36,46 @@ class RecurrentSOM(SOM):
     def __init__(self, shape: tuple[int, int] | int | None = None, leak: float = 0.5, **options: Any) -> None:
         super().__init__(shape, **options)
         self.leak = positive("leak", leak, at_most=1)
-        self.context = math.ceil(40 / self.leak)  # (1 - a)^context is below float64's rounding
+        self.context = math.ceil(MEMORIES / self.leak)
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*SOM().arguments, "leak")}
+        return self.settings._asdict() | {"leak": self.leak}
+
+    def migrate(self, tensors: dict[str, Tensor]) -> None:
+        super().migrate(tensors)
+        format1.drop_stream(tensors)
 
     def read(self, inputs: Any) -> Data:
-        return super().read(list(inputs) if getattr(inputs, "ndim", 0) == 3 else inputs)
+        return super().read(temporal.as_sequences(inputs))
 
     def prepare(self, x: Tensor) -> Tensor:
-        return leaky_average(super().prepare(x), self.leak)
-
-    def steps(self, data: Data, state: State) -> Steps:
-        yield from self.train_maps([self], data.map(self.prepare, self.context), state, self._targets(data))
-        self._finish(data)
+        # In float32, a small leak's steps would be lost in the rounding of a large average.
+        return leaky_average(x.double(), self.leak).to(self.weights.dtype)
 
     def views(self, data: Data) -> dict[str, View]:
-        x = data[: min(data.lengths[0], 3000)]
-        fields = {"lattice": self.lattice, "x": x, "winners": self.predict(x)}
-        return super().views(data) | {"receptive fields": Figure("maps.receptive_fields", fields)}
+        return super().views(data) | temporal.views(self.lattice, self.predict, data)
 
-    def _targets(self, data: Data) -> Data | None:
-        return None
+    def step(self, x: Tensor, state: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """One step of `forward`: the distances for (..., features), and the state to pass with the next.
 
-    def partial_fit(self, batch: Any) -> "SOM":
-        raise InputError("a map with memory learns from whole sequences: use torchml.fit(..., warm_start=True)")
+        The state is the leaky average and the sum of its terms' weights. Gradients pass through it.
+        """
+        self.check(x)
+        average, total = state or (x.double(), x.new_zeros((), dtype=torch.float64))
+        total = (1 - self.leak) * total + 1
+        average = average + (x - average) / total
+        return self._distances(average.to(self.weights.dtype)), (average, total)
 
     @torch.no_grad()
     def stream(self, x: Tensor, state: tuple[Tensor, int] | None = None) -> tuple[Tensor, tuple[Tensor, int]]:
         """The winners for the next (..., steps, features) of sequences, and the state to pass with those after."""
         self.check(x)
-        averages = leaky_average(x.to(self.weights), self.leak, state)
-        units = best_units(averages.flatten(0, -2) / self.scale, self.weights / self.scale, self.metric)
-        return units.view(x.shape[:-1]), (averages[..., -1:, :], (state[1] if state else 0) + x.shape[-2])
+        averages = leaky_average(x.to(self.device, torch.float64), self.leak, state)
+        vectors = averages.flatten(0, -2).to(self.weights.dtype) / self.scale
+        units = best_units(vectors, self.weights / self.scale, self.metric)
+        n_before = state[1] if state else 0
+        return units.view(x.shape[:-1]), (averages[..., -1:, :], n_before + x.shape[-2])
 
 
 class TemporalKohonenMap(RecurrentSOM):
@@ -95,8 +103,9 @@ def leaky_average(x: Tensor, leak: float, before: tuple[Tensor, int] | None = No
     origin, n_before = before or (x[..., :1, :], 0)
     steps = torch.arange(n_before + 1, n_before + x.shape[-2] + 1, dtype=torch.float64, device=x.device)
     log_decay = math.log1p(-leak)
-    totals = (steps * log_decay).expm1_().div_(-leak).to(x.dtype)
-    return origin + _decayed_sums((x - origin).mT, log_decay).mT / totals[:, None]
+    totals = -(steps * log_decay).expm1() / leak
+    sums = _decayed_sums((x - origin).mT, log_decay).mT
+    return origin + sums / totals[:, None].to(x.dtype)
 
 
 def _decayed_sums(x: Tensor, log_decay: float) -> Tensor:
@@ -104,10 +113,12 @@ def _decayed_sums(x: Tensor, log_decay: float) -> Tensor:
     n = x.shape[-1]
     lags = torch.arange(CHUNK + 1, dtype=torch.float64, device=x.device)
     powers = (lags * log_decay).exp()
-    powers = powers.where(powers > 1e-20, 0).to(x.dtype)  # denormal numbers are slow
-    triangle = powers[(lags[:-1] - lags[:-1, None]).abs().long()].triu()
-    sums = pad(x, (0, -n % CHUNK)).unflatten(-1, (-1, CHUNK)).contiguous() @ triangle
+    powers = powers.where(powers > SMALLEST_POWER, 0).to(x.dtype)
+    apart = (lags[:-1] - lags[:-1, None]).abs().long()
+    chunks = pad(x, (0, -n % CHUNK)).unflatten(-1, (-1, CHUNK)).contiguous()
+    sums = chunks @ powers[apart].triu()
     if n > CHUNK:
-        carried = pad(_decayed_sums(sums[..., :-1, -1], CHUNK * log_decay), (1, 0))
+        chunk_ends = _decayed_sums(sums[..., :-1, -1], CHUNK * log_decay)
+        carried = pad(chunk_ends, (1, 0))
         sums = sums.addcmul(carried[..., None], powers[1:])
     return sums.flatten(-2)[..., :n]

@@ -1,5 +1,6 @@
 """The Recursive SOM (Voegtlin 2002)."""
 
+import math
 from itertools import accumulate
 from typing import Any
 
@@ -7,17 +8,28 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from torchml.checks import count, positive
+from torchml import modes
+from torchml.checks import count, one_of, positive
 from torchml.data import WHOLE_SEQUENCE, Data
 from torchml.learned import empty, frozen
-from torchml.learner import Figure, Learner, State, Steps, View
+from torchml.learner import Learner, State, Steps, View
 from torchml.limits import require_memory
-from torchml.som.lattice import Lattice, gaussian
-from torchml.som.som import SOM
-from torchml.som.start import Start, column_moments, typical_rows
+from torchml.som import temporal
+from torchml.som.lattice import TOPOLOGIES, Lattice, gaussian
+from torchml.som.map import sides
+from torchml.som.sampling import typical_rows
+from torchml.som.start import BYTES_PER_WEIGHT, SAMPLE_ROWS, Start, column_moments
 
+DEFAULT_SHAPE = (10, 10)
 UPDATES = 300  # in an epoch: the steps are cut into stretches of this length, which are run side by side
-RATE = 0.1
+MOST_STRETCHES = 256  # more add little to an update's means
+RATE = 0.1  # the share of the way to one row that its winner moves
+LAST_RADIUS = 0.5
+SHRINKING = 0.5  # of the epochs; the contexts need the rest to settle, since they follow the map's own activity
+PREDICTED_VALUES = 2**22  # differences between steps and weights that `predict` holds at once
+# Smaller numbers count for nothing, and would make slow, denormal products.
+SMALLEST_PULL = 1e-12
+LARGEST_ERROR = 30
 
 
 class RecursiveSOM(Learner):
@@ -39,15 +51,17 @@ class RecursiveSOM(Learner):
 
     def __init__(
         self,
-        shape: tuple[int, int] = (10, 10),
+        shape: tuple[int, int] = DEFAULT_SHAPE,
         alpha: float = 1.0,
         beta: float = 0.7,
         epochs: int = 20,
         topology: str = "rectangular",
     ) -> None:
         super().__init__()
-        self.shape, self.topology = SOM(shape or (10, 10), topology).shape or (10, 10), topology
-        self.alpha, self.beta = positive("alpha", alpha), positive("beta", beta)
+        self.shape = sides(shape or DEFAULT_SHAPE)
+        self.topology = one_of("topology", topology, TOPOLOGIES)
+        self.alpha = positive("alpha", alpha)
+        self.beta = positive("beta", beta)
         self.epochs = count("epochs", epochs)
         self.lattice = Lattice(self.shape, topology)
         self.weights = frozen()  # (units, features)
@@ -62,42 +76,54 @@ class RecursiveSOM(Learner):
         return self.contexts.shape == (len(self.lattice),) * 2
 
     def read(self, inputs: Any) -> Data:
-        return super().read(list(inputs) if getattr(inputs, "ndim", 0) == 3 else inputs)
+        return super().read(temporal.as_sequences(inputs))
 
     def steps(self, data: Data, state: State) -> Steps:
         n_units = len(self.lattice)
-        require_memory(64 * n_units**2, f"a recursive map of {n_units:,} units", "use a smaller shape")
+        require_memory(BYTES_PER_WEIGHT * n_units**2, f"a recursive map of {n_units:,} units", "use a smaller shape")
         if "epoch" not in state:
             state.update(epoch=0, warm=self.fitted)
         if not self.fitted:
-            rows = typical_rows(data, n_units)
-            spread = column_moments(data, rows[0].double())[1].norm()
-            self.keep(weights=Start(rows).pca(self.lattice), contexts=torch.zeros(n_units, n_units))
-            self.keep(spread=spread.where(spread > 0, 1))
-        x, apart = data.collect(), self.lattice.distances().to(self.weights)
-        fresh = torch.zeros(len(x), 1, dtype=torch.bool, device=x.device)
-        fresh[[start for start in accumulate(data.lengths, initial=0) if start < len(x)]] = True
-        while (epoch := state["epoch"]) < self.epochs:
-            progress = 1.0 if state["warm"] else min(2 * (epoch + 1) / self.epochs, 1)
-            radius = 0.5 * max(max(self.shape) / 2, 1) ** (1 - progress)
-            starts = data.draw(min(-(-len(x) // UPDATES), 256), epoch).to(x.device)
-            error = self._epoch(x, fresh, starts, gaussian(apart, torch.tensor(radius)))
-            state["epoch"] += 1
-            yield {"error": error, "radius": radius}
+            self._begin(data)
+        x = data.collect()
+        squares = self.lattice.distances().square().to(self.weights)
+        is_first = torch.zeros(len(x), 1, dtype=torch.bool, device=x.device)  # of its sequence
+        is_first[[start for start in accumulate(data.lengths, initial=0) if start < len(x)]] = True
+        n_stretches = min(math.ceil(len(x) / UPDATES), MOST_STRETCHES)
+        first_radius = LAST_RADIUS * max(max(self.shape) / 2, 1)
 
-    def _epoch(self, x: Tensor, fresh: Tensor, starts: Tensor, neighbourhood: Tensor) -> float:
-        y, total = x.new_zeros(len(starts), len(self.weights)), x.new_zeros(())
-        neighbourhood = neighbourhood.where(neighbourhood > 1e-12, 0)
+        while state["epoch"] < self.epochs:
+            progress = 1.0 if state["warm"] else min((state["epoch"] + 1) / (SHRINKING * self.epochs), 1)
+            radius = first_radius * (LAST_RADIUS / first_radius) ** progress
+            starts = data.draw(n_stretches, state["epoch"]).to(x.device)
+            error = self._epoch(x, is_first, starts, gaussian(squares, radius))
+            state["epoch"] += 1
+            yield {"winner_error": error, "radius": radius, "share_done": state["epoch"] / self.epochs}
+
+    def _begin(self, data: Data) -> None:
+        n_units = len(self.lattice)
+        rows = typical_rows(data, SAMPLE_ROWS).cpu()
+        _, deviations = column_moments(data, rows[0])
+        spread = deviations.norm()
+        self.keep(weights=Start(rows).pca(self.lattice), contexts=torch.zeros(n_units, n_units))
+        self.keep(spread=spread.where(spread > 0, 1))
+
+    def _epoch(self, x: Tensor, is_first: Tensor, starts: Tensor, neighbourhood: Tensor) -> float:
+        """Run a stretch from each of `starts`, updating after every step. Gives the winners' mean E."""
+        y = x.new_zeros(len(starts), len(self.weights))
+        total = x.new_zeros(())
+        neighbourhood = neighbourhood.where(neighbourhood > SMALLEST_PULL, 0)
         for step in range(UPDATES):
             now = (starts + step) % len(x)
-            y = y.masked_fill(fresh[now], 0)
-            errors = self._errors(self._input_errors(x[now]), y)
+            inputs = x[now]
+            y = y.masked_fill(is_first[now], 0)
+            errors = self._errors(self._input_errors(inputs), y)
             lowest, winners = errors.min(1)
             h = neighbourhood[winners].T
-            mass = h.sum(1, keepdim=True)
-            for vectors, target in ((self.weights, x[now]), (self.contexts, y)):
-                vectors.add_((h @ (target - target[0]) - mass * (vectors - target[0])) / (mass + (1 - RATE) / RATE))
-            y, total = _activity(errors), total + lowest.mean()
+            _move(self.weights, inputs, h)
+            _move(self.contexts, y, h)
+            y = _activity(errors)
+            total += lowest.mean()
         return total.item() / UPDATES
 
     def _input_errors(self, x: Tensor) -> Tensor:
@@ -110,20 +136,22 @@ class RecursiveSOM(Learner):
     def forward(self, x: Tensor, activity: Tensor | None = None) -> Tensor:
         """E for (..., steps, features), as (..., steps, units). A stream goes on from exp(-E) of its last step."""
         self.check(x)
-        y, errors = self.weights.new_zeros(len(self.weights)) if activity is None else activity, []
+        y = self.weights.new_zeros(len(self.weights)) if activity is None else activity
+        errors = []
         for input_errors in self._input_errors(x.to(self.weights.dtype)).unbind(-2):
             errors.append(self._errors(input_errors, y))
             y = _activity(errors[-1])
         return torch.stack(errors, dim=-2)
 
     @torch.no_grad()
+    @modes.full_precision()
     def predict(self, inputs: Any) -> Tensor:
         """The winner of each step. For a list of sequences, they stand end to end."""
         self.check()
         data = self.read(inputs)
         x = pad_sequence(list(data.collect().to(self.weights).split(data.lengths)), batch_first=True)
         activity, winners = None, []
-        for stretch in x.split(max(2**22 // (len(x) * self.weights.numel()), 1), dim=1):
+        for stretch in x.split(max(PREDICTED_VALUES // (len(x) * self.weights.numel()), 1), dim=1):
             errors = self(stretch, activity)
             activity = _activity(errors[:, -1])
             winners.append(errors.argmin(-1))
@@ -132,11 +160,21 @@ class RecursiveSOM(Learner):
             return units
         return torch.cat([own[:length] for own, length in zip(units, data.lengths, strict=True)])
 
+    def measures(self, data: Data) -> dict[str, float]:
+        x = data[: min(data.lengths[0], temporal.VIEWED_STEPS)]
+        return {"winner_error": self(x).amin(-1).mean().item()}
+
     def views(self, data: Data) -> dict[str, View]:
-        x = data[: min(data.lengths[0], 3000)]
-        fields = {"lattice": self.lattice, "x": x, "winners": self.predict(x)}
-        return {"receptive fields": Figure("maps.receptive_fields", fields)}
+        return temporal.views(self.lattice, self.predict, data)
+
+
+def _move(vectors: Tensor, targets: Tensor, h: Tensor) -> None:
+    """Toward the mean of the targets, weighted by h of (units, targets): by RATE for one, and further for more."""
+    origin = targets[0]  # about which a large offset does not round the sums
+    mass = h.sum(1, keepdim=True)
+    pull = h @ (targets - origin) - mass * (vectors - origin)
+    vectors += pull / (mass + (1 - RATE) / RATE)
 
 
 def _activity(errors: Tensor) -> Tensor:
-    return (-errors.clamp(max=30)).exp()  # smaller ones would make slow, denormal products
+    return (-errors.clamp(max=LARGEST_ERROR)).exp()

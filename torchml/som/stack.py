@@ -11,9 +11,10 @@ from torch import Tensor
 from torchml.data import Data
 from torchml.errors import InputError
 from torchml.learner import State, Steps
-from torchml.som.maps import Maps
-from torchml.som.search import Search, distances
+from torchml.som.distances import distances
+from torchml.som.search import Search
 from torchml.som.som import SOM
+from torchml.som.training import Maps
 
 SHARED = ("epochs", "metric", "standardize", "subsample")
 
@@ -42,7 +43,8 @@ class SOMStack(Maps):
         if len(sizes) != 1 or None in sizes or any(type(som) is not SOM for som in self.maps):
             raise InputError(f"a stack needs SOMs whose shapes are given and equally large, not of sizes {sizes}")
         for name in SHARED:
-            if len(values := {getattr(som, name) for som in self.maps}) > 1:
+            values = {getattr(som, name) for som in self.maps}
+            if len(values) > 1:
                 raise InputError(f"the maps of a stack must have the same {name}, not {values}")
 
     @property
@@ -55,8 +57,10 @@ class SOMStack(Maps):
     def __getitem__(self, number: int) -> SOM:
         self.check()
         som = SOM(**self.maps[number].arguments).to(self.weights)
-        learned = {name: value[number] for name, value in self.state_dict().items() if name != "column_names"}
-        som.keep(**learned, column_names=self.column_names)
+        learned = self.state_dict()
+        som.keep(column_names=learned.pop("column_names"))
+        som.keep(**{name: value[number] for name, value in learned.items() if value.numel()})
+        som.settle()
         return som
 
     def read(self, inputs: Any) -> Data:
@@ -68,7 +72,7 @@ class SOMStack(Maps):
         return super().read(side_by_side.map(partial(torch.unflatten, dim=1, sizes=(len(self), -1))))
 
     def steps(self, data: Data, state: State) -> Steps:
-        return self.train_maps(self.maps, data, state)
+        return self.train_maps([som.settings for som in self.maps], data, state)
 
     def forward(self, x: Tensor) -> Tensor:
         """The distances from (..., rows, features) to each map's units, as (..., maps, rows, units)."""
@@ -80,11 +84,14 @@ class SOMStack(Maps):
     def predict(self, inputs: Any) -> Tensor:
         """Each map's nearest unit for each row, as (maps, rows)."""
         self.check()
-        data, scale = self.read(inputs), self.scale[:, None]
-        shared = data[:1].ndim == 2 and bool((scale == scale[0]).all())
+        data = self.read(inputs)
+        scale = self.scale[:, None]
+        shared = data.rows[:0].ndim == 2 and bool((scale == scale[0]).all())
+        divisor = scale[0] if shared else scale
         search = Search(self.weights / scale, self.maps[0].metric, data.gaps, shared)
 
         def winners(x: Tensor) -> Tensor:
-            return search(x.movedim(0, -2).to(scale) / (scale[0] if shared else scale))[..., 0].T
+            rows = x.movedim(0, -2).to(scale.dtype) / divisor
+            return search(rows)[..., 0].T
 
         return data.to(self.device).map(winners).collect().T.to(data.device)

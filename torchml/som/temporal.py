@@ -1,9 +1,28 @@
-"""What a map's winners say about the past."""
+"""What maps with memory share, and what their winners say about the past."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from torchml.data import Data
 from torchml.errors import InputError
+from torchml.learner import Figure, View
+from torchml.som.batch import sum_rows
+from torchml.som.lattice import Lattice
+
+VIEWED_STEPS = 3000
+
+
+def as_sequences(inputs: Any) -> Any:
+    """A batch of (sequences, steps, features) as the list that `Data` takes."""
+    return list(inputs) if getattr(inputs, "ndim", 0) == 3 else inputs
+
+
+def views(lattice: Lattice, predict: Callable[[Tensor], Tensor], data: Data) -> dict[str, View]:
+    x = data[: min(data.lengths[0], VIEWED_STEPS)]
+    return {"receptive fields": Figure("maps.receptive_fields", {"lattice": lattice, "x": x, "winners": predict(x)})}
 
 
 def receptive_fields(x: Tensor, winners: Tensor, n_units: int, lags: int = 20) -> Tensor:
@@ -11,7 +30,7 @@ def receptive_fields(x: Tensor, winners: Tensor, n_units: int, lags: int = 20) -
     x, winners = x.reshape(len(x), -1), winners[lags - 1 :]
     if not len(winners):
         raise InputError(f"{lags} lags need at least as many steps, not {len(x)}")
-    sums = [x.new_zeros(n_units, x.shape[1]).index_add_(0, winners, past) for past in _pasts(x, lags)]
+    sums = [sum_rows(past, winners[None], n_units)[0] for past in _pasts(x, lags)]
     return torch.stack(sums, dim=1) / winners.bincount(minlength=n_units)[:, None, None]
 
 

@@ -1,0 +1,121 @@
+"""Rows that lie far from the bulk of the training rows.
+
+The distance to the nearest unit misses odd rows that were trained on, since they drew a unit to themselves. So a row
+is compared with local means: those of the nearest 1%, 5% and 25% of the training rows around each unit, which a few
+rows cannot move (after Guibas, Merigot and Morozov 2011). Its score is the geometric mean of the three distances.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchml import modes
+from torchml.som.distances import as_lengths, as_points, differences, measurable, paired_distances
+from torchml.som.search import Search
+
+MASSES = (0.01, 0.05, 0.25)  # the smallest finds a row just off its own cluster, and the largest a small group apart
+FEWEST_ROWS = 10  # in a local mean
+MOST_UNITS = 1024  # that stand for a larger map: the smallest mass still has ten
+FENCE = 3  # interquartile ranges above the upper quartile: Tukey's "far out"
+PLAIN_THRESHOLD = 3.0  # typical distances, where the training rows' spread is not known
+LOWEST_THRESHOLD = 1.5  # where nearly all rows score alike
+
+
+class Anomalies(NamedTuple):
+    """What `explain_anomaly` says of each row."""
+
+    score: Tensor  # about 1 for an ordinary row, and NaN for one with nothing to measure
+    flagged: Tensor  # whether the score is above the threshold
+    shares: Tensor  # (rows, features): each column's part in the score; they add up to 1
+    expected: Tensor  # (rows, features): the ordinary values that the row was compared with
+
+
+class Detector:
+    """Scores rows by what a map knows: its scaled weights, their shares, and its survey's units and distances."""
+
+    def __init__(self, known: tuple[Tensor, ...], typical_distance: Tensor, metric: str) -> None:
+        self.known = [tensor.clone() for tensor in known]
+        self.metric = metric
+        weights, shares, surveyed_units, surveyed_distances = self.known
+        self.tiny = torch.finfo(weights.dtype).tiny
+        counted = ~surveyed_distances.isnan()
+        if not counted.any():  # the plain distance to a unit that won rows
+            self.means = [weights[shares > 0]]
+            self.floor = torch.zeros_like(typical_distance)
+            self.typical = typical_distance.clamp(min=self.tiny)
+            self.threshold = torch.full_like(typical_distance, PLAIN_THRESHOLD)
+            return
+
+        smallest_mass = min(FEWEST_ROWS / int(counted.sum()), MASSES[-1])
+        with modes.full_precision():
+            self.means = _local_means(weights, shares, [max(mass, smallest_mass) for mass in MASSES], metric)
+        self.floor = typical_distance  # so that a row on one of the means does not score 0 whatever the others say
+
+        # A surveyed row lies at its own distance from its unit, and the unit at a distance from each mean.
+        units = surveyed_units[counted, 0]
+        apart = [paired_distances(weights, nearest, metric)[units] for nearest in self._nearest_means(weights, False)]
+        scores = self._combined([self._added(each, surveyed_distances[counted]) for each in apart])
+        lower, median, upper = scores.quantile(scores.new_tensor([0.25, 0.5, 0.75]))
+        self.typical = median.clamp(min=self.tiny)
+        self.threshold = ((upper + FENCE * (upper - lower)) / self.typical).clamp(min=LOWEST_THRESHOLD)
+
+    def is_of(self, known: tuple[Tensor, ...]) -> bool:
+        return all(_same(old, new) for old, new in zip(self.known, known, strict=True))
+
+    def score(self, x: Tensor, gaps: bool) -> Tensor:
+        return self._score(x, self._nearest_means(x, gaps))
+
+    def explain(self, x: Tensor, gaps: bool) -> Tensor:
+        """Side by side: the score, each column's share in it, and the expected row."""
+        nearest = self._nearest_means(x, gaps)
+        squares = torch.stack([differences(x, means, self.metric).double().square() for means in nearest])
+        shares = (squares / (squares.sum(-1, keepdim=True) + as_lengths(self.floor, self.metric) ** 2)).sum(0)
+        shares = (shares / shares.sum(-1, keepdim=True)).nan_to_num(0)
+        return torch.column_stack([self._score(x, nearest), shares.to(x.dtype), torch.stack(nearest).mean(0)])
+
+    def _score(self, x: Tensor, nearest: list[Tensor]) -> Tensor:
+        scores = self._combined([paired_distances(x, means, self.metric) for means in nearest]) / self.typical
+        return scores.where(measurable(x, self.metric), torch.nan)
+
+    def _nearest_means(self, x: Tensor, gaps: bool) -> list[Tensor]:
+        return [means[Search(means, self.metric, gaps)(x)[:, 0]] for means in self.means]
+
+    def _combined(self, distances: list[Tensor]) -> Tensor:
+        return self._added(torch.stack(distances), self.floor).log().mean(0).exp()
+
+    def _added(self, a: Tensor, b: Tensor) -> Tensor:
+        """The distance after two steps at right angles. A cosine distance is a square already."""
+        return a + b if self.metric == "cosine" else torch.hypot(a, b)
+
+
+def _local_means(weights: Tensor, shares: Tensor, masses: list[float], metric: str) -> list[Tensor]:
+    """For each mass, the mean of that share of the rows nearest to each unit. A row counts as its unit."""
+    units, shares = _at_most(MOST_UNITS, shares.double())
+    points = weights[units].double()
+    places = as_points(points, metric)
+    places = places - places.mean(0)
+    order = torch.cdist(places, places).argsort(dim=1)
+    in_order = shares[order]
+    nearer = in_order.cumsum(1) - in_order
+    means = []
+    for mass in masses:
+        taken = (mass - nearer).clamp_(min=0).minimum(in_order)
+        mixture = torch.zeros_like(taken).scatter_(1, order, taken / taken.sum(1, keepdim=True))
+        means.append((mixture @ points).to(weights.dtype))
+    return means
+
+
+def _at_most(n_units: int, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """The units that have rows or, if they are too many, an even choice among them by their shares."""
+    units = shares.nonzero()[:, 0]
+    if len(units) <= n_units:
+        return units, shares[units]
+    ends = shares.cumsum(0)
+    marks = (torch.arange(n_units, device=shares.device) + 0.5) * (ends[-1] / n_units)
+    units, counts = torch.searchsorted(ends, marks).unique(return_counts=True)
+    return units, counts.double() / n_units
+
+
+def _same(a: Tensor, b: Tensor) -> bool:
+    return a.device == b.device and a.dtype == b.dtype and a.nan_to_num(-1).equal(b.nan_to_num(-1))

@@ -1,0 +1,84 @@
+"""Which rows a map learns from."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchml.data import Data
+
+WILD_GAP = 10  # how many times as far from the median a wild row is as every ordinary one
+MOST_WILD = 1 / 20  # of the rows of a small table
+ROWS_FOR_MEDIAN = 128  # it only has to lie among the ordinary rows
+
+
+def rows_that_count(data: Data, standardize: bool) -> Tensor | None:
+    """The positions of the rows that have weight and are not wild. None is all.
+
+    A wild row, such as one of 9999s, would take a unit for itself, and then seem the most ordinary of all.
+    """
+    positions = None
+    if data.weights is not None and not data.weights.all():
+        positions = data.weights.nonzero()[:, 0]
+        data = data.select(positions)
+    if data.rows[:0].ndim > 2 or _most_wild(len(data)) == 0:  # maps with their own data would not agree on the rows
+        return positions
+    radii = _radii(data, standardize)
+    limit = wild_limit(radii).item()
+    if math.isinf(limit):
+        return positions
+    ordinary = (radii <= limit).cpu().nonzero()[:, 0]
+    return ordinary if positions is None else positions[ordinary]
+
+
+def wild_limit(radii: Tensor) -> Tensor:
+    """The largest of the `radii` below a wide gap, if only a few lie beyond it. Otherwise infinity.
+
+    >>> wild_limit(torch.tensor([1.0, 2.0, 3.0] * 20 + [50.0]))
+    tensor(3.)
+    """
+    largest = radii.topk(_most_wild(len(radii)) + 1).values
+    above, below = largest[:-1], largest[1:]
+    is_gap = (above > WILD_GAP * below) & (below > 0)
+    return torch.cat([below.where(is_gap, torch.inf), radii.new_full((1,), torch.inf)]).min()
+
+
+def _most_wild(n_rows: int) -> int:
+    """More are a group. A default map has 5 sqrt(rows) units, so these would earn two or three of them."""
+    return int(min(math.sqrt(n_rows) / 2, MOST_WILD * n_rows))
+
+
+def _radii(data: Data, standardize: bool) -> Tensor:
+    """Each row's distance from the median, by measures that a few wild rows cannot move."""
+    rows = data[data.draw(ROWS_FOR_MEDIAN)]
+    median = rows.nanquantile(0.5, dim=0)
+    if standardize:  # a column that is mostly one value has no width, and is not judged
+        width = (rows - median).abs().nanquantile(1 - 2 * MOST_WILD, dim=0)
+        width = width.where(width > 0, torch.inf)
+
+    def radius(x: Tensor) -> Tensor:
+        offsets = (x - median).div_(width) if standardize else x - median
+        return torch.linalg.vector_norm(offsets.nan_to_num_(0) if data.gaps else offsets, dim=-1)
+
+    radii = rows.new_zeros(len(data))
+    for block in data.slices():
+        radii[block] = radius(data[block])
+    (radii,) = data.processes.total(radii)
+    return radii
+
+
+def draw(data: Data, size: int, *key: int) -> Tensor:
+    """Ascending positions, spread over all the rows. Each has its weight's chance, and may then come several times."""
+    if data.weights is None:
+        return data.draw(size, *key)
+    ends = data.weights.double().cumsum(0)
+    offsets = torch.rand(size, generator=data.generator(*key), dtype=torch.float64)
+    marks = (torch.arange(size) + offsets) * (ends[-1] / size)
+    return torch.searchsorted(ends, marks).clamp_(max=len(data) - 1)
+
+
+def typical_rows(data: Data, size: int, *key: int) -> Tensor:
+    """About `size` rows that stand for all, with no weights of their own."""
+    if data.weights is None and len(data) <= size:
+        return data[:]
+    return data[draw(data, size, *key)]
