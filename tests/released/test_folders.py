@@ -39,6 +39,9 @@ def test_apply_gives_what_it_gave(name, tmp_path):
         if result.endswith(".csv"):
             expected = pd.read_csv(before / result)
             found = pd.read_csv(tmp_path / result)[expected.columns]
+            if name == "images":  # some units are equal; 0.1.0 chose among them by the number of rows
+                weights = torchml.load(FILES / "trained/images/model.safetensors").som.weights.numpy()
+                np.testing.assert_allclose(weights[found.pop("unit")], weights[expected.pop("unit")], atol=1e-12)
             pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-3, atol=2e-3, obj=result)
 
 
