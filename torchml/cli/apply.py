@@ -37,6 +37,7 @@ def command_for(appliers: Mapping[str, Callable]) -> Callable:
             if unfit := sorted(given.keys() - taken.keys()):
                 flag = "--" + unfit[0].replace("_", "-")
                 raise InputError(f"{flag} is not for a model from torchml {trained_by}: leave it out")
+            reading = reading.after(Reading.from_json(notes.get("reading", {})))
             offered = {"model_path": path, "notes": notes, "files": files, "run": run, "reading": reading}
             device = run.device()
             if "model" in taken:

@@ -94,7 +94,7 @@ def _plain(value: Any, absolute: bool = False) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item, absolute) for key, item in value.items()}
     if isinstance(value, Path):
-        return str(value.absolute() if absolute else value)
+        return str(value.resolve() if absolute else value)
     if isinstance(value, Enum):
         return value.value
     return value.tolist() if hasattr(value, "tolist") else value

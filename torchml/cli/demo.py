@@ -29,5 +29,5 @@ def command(
             package = "demos" if find_spec(f"torchml.demos.{job}") else "cli"
             finding = import_module(f"torchml.{package}.{job}").demo(folder)
         say(f"{job:>8}  {finding}")
-    say(f"\nThe inputs, models, tables and figures are in {folder}")
+    say(f"\nThe inputs, models, tables and figures are in {folder}; each job's report.html shows them")
     say(f"See the training with: {tensorboard_command(folder)}")

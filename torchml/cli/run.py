@@ -119,7 +119,7 @@ class Run:
 
     def save_model(self, model: Any, **notes: Any) -> None:
         if is_first_process():
-            files.save(model, self.path(MODEL), command=self.command, **notes)
+            files.save(model, self.path(MODEL), command=self.command, reading=self.reading.to_json(), **notes)
 
     def save_csv(self, name: str, frames: "DataFrame | Iterable[DataFrame]") -> None:
         self.write(reports.Report("", tables={name: frames if hasattr(frames, "columns") else lambda: frames}))

@@ -80,7 +80,7 @@ class RunFolder:
         return f"torchml-{name}" if self._obstacle(name) else name
 
     def log_dir(self, home: str) -> Path:
-        """The folder for a fit's logs: `home`, or a new one in it while other logs are there."""
+        """The folder for a fit's logs: `home`, or a new one in it while anything else is there."""
         if home not in self._used:
             self.require_free(f"{home}/*")
             log_dir = self._journal.checkpointed(self.path, home) or self._free_log_dir(home)
@@ -189,7 +189,7 @@ class RunFolder:
                     )
 
     def _free_log_dir(self, home: str) -> str:
-        if not logs_in(self.path, home):
+        if not any((self.path / home).glob("*")):
             return home
         others = (f"{home}/torchml-{number}" for number in count(2))
         return next(log_dir for log_dir in others if not os.path.lexists(self.path / log_dir))
