@@ -15,7 +15,6 @@ from torchml import files, reports
 from torchml.cli.config import CONFIG, Config
 from torchml.cli.terminal import WARNING, is_distributed, is_first_process, say, tensorboard_command, transcript
 from torchml.errors import CheckpointError, InputError
-from torchml.files.folders import FolderBusyError, RunFolder
 from torchml.files.journal import METRICS, Journal
 from torchml.files.logs import TENSORBOARD
 from torchml.files.options import DEFAULT, Reading
@@ -81,7 +80,7 @@ class Run:
     def fit(self, model: Any, data: Any, **options: Any) -> Any:
         """`torchml.fit` with this run's settings, after the model has taken the user's arguments for it."""
         self.config.configure(model)
-        settings = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
+        settings: dict[str, Any] = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
         settings |= {"distributed": is_distributed(), **options}
         if "log_dir" not in settings:
             settings["log_dir"], settings["resume"] = self._log_dir()
@@ -145,14 +144,14 @@ class Run:
         return (folder for folder in numbered_folders(self.command) if not folder.exists())
 
     @contextmanager
-    def _opened(self) -> Iterator[RunFolder]:
+    def _opened(self) -> Iterator["files.RunFolder"]:
         with ExitStack() as stack:
             for path in self._folders():
-                folder = RunFolder(path, self.config.inputs, self.overwrite, self.resume)
+                folder = files.RunFolder(path, self.config.inputs, self.overwrite, self.resume)
                 try:
                     stack.enter_context(folder.opened())
                     break
-                except FolderBusyError:  # of two runs that start together, the second takes the next number
+                except files.FolderBusyError:  # of two runs that start together, the second takes the next number
                     if self.out or self.resume or self.overwrite:
                         raise
             yield folder

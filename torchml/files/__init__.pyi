@@ -1,4 +1,6 @@
 from .arrays import write_array as write_array
+from .folders import FolderBusyError as FolderBusyError
+from .folders import RunFolder as RunFolder
 from .images import list_images as list_images
 from .images import read_image as read_image
 from .models import load as load
