@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import torchml
-from tests.fake_cuda import fake_cuda
+from tests.fake_cuda import deterministic, fake_cuda, fit_on, tf32
 
 FRESH_PROCESS = """
 import sys, torch, torchml
@@ -115,15 +115,18 @@ class LearnerContract:
     stop_after = 1  # steps, fewer than the fit takes
 
     @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real one")
-    def test_training_and_answering_on_a_fake_gpu_meet_no_stray_tensor(self):
-        model = self.make()
-        training = torchml.Training(model, self.x, **self.options())
-        with fake_cuda() as device, torch.no_grad():
-            data = training.given.to(device)
-            list(training.pipeline.to(device).learn(data, {}))
-            training.pipeline.views(data)
-            assert all(tensor.is_cuda for tensor in model.state_dict().values())
-            answer = self.answer(model, self.x.to(device) if isinstance(self.x, torch.Tensor) else self.x)
+    def test_on_a_fake_gpu_one_seed_gives_one_model_whatever_torchs_settings(self):
+        with fake_cuda(index=1) as device, torch.no_grad():
+            x = self.x.to(device) if isinstance(self.x, torch.Tensor) else self.x
+            with tf32():
+                model = fit_on(device, self.make(), self.x, **self.options())
+            with deterministic():
+                again = fit_on(device, self.make(), self.x, **self.options())
+                answer = self.answer(model, x)
+            pipeline = torchml.Pipeline(model)
+            pipeline.views(torchml.Training(model, self.x, **self.options()).given.to(device))
+            assert {tensor.device for tensor in model.state_dict().values()} == {device}
+        assert_same_state(again, model)
         self.assert_alike(answer, self.expected)
 
     def test_use_before_fitting_says_so(self):
@@ -204,8 +207,8 @@ class NumericContract(LearnerContract):
         model = copy.deepcopy(self.model).double()
         assert torch.autograd.gradcheck(model, self.rows().double().requires_grad_(), fast_mode=True)
         model.requires_grad_()(self.rows().double()).square().sum().backward()
-        gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
-        assert gradients and all(gradient.isfinite().all() for gradient in gradients)
+        gradients = [parameter.grad for parameter in model.parameters()]  # DDP refuses one that is not used
+        assert gradients and all(gradient is not None and gradient.isfinite().all() for gradient in gradients)
 
     def test_export_and_compile(self):
         x = self.rows()

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from torchml.errors import InputError
 from torchml.kernels import allocate
+from torchml.limits import free_memory
 from torchml.processes import Processes
 from torchml.rows import CPU, Chosen, Filtered, Flattened, Held, Index, Items, Mapped, Recurrent, Rows, moved
 from torchml.sources import Source
@@ -22,6 +23,7 @@ from torchml.sources import Source
 CPU_BLOCK = 2**19  # values: a block and what is computed from it stay in the cache
 THREADS_PER_CACHE = 4  # more threads than this bring more cache, and take larger blocks
 CUDA_BLOCK = 2**26  # values: enough to hide the cost of launching kernels
+BYTES_PER_VALUE = 32  # of a block, with the copies and float64 temporaries that a pass may make of it
 FEWEST_ROWS = 1024  # in a block, however wide: fewer make a matrix product slow
 WIDEST_BLOCK = 2**24  # values: the most that a block grows to for the sake of large sums
 HOLD_BYTES = 2**29  # the largest working copy of rows that come from a file, or are made from pictures
@@ -234,8 +236,7 @@ class Data:
     def _fits_on_device(self) -> bool:
         n_bytes = len(self.share) * math.prod(self.rows[:1].shape[1:]) * self.dtype.itemsize
         if self.device.type == "cuda":
-            free_bytes, _ = torch.cuda.mem_get_info(self.device)
-            return n_bytes <= HOLD_SHARE * free_bytes
+            return n_bytes <= HOLD_SHARE * free_memory(self.device)
         may_be_huge = self.rows.on_disk or self.rows.largest_block is not None
         return not may_be_huge or n_bytes <= HOLD_BYTES
 
@@ -315,5 +316,7 @@ class Data:
 def block_values(device: torch.device) -> int:
     """How many values to work on at once."""
     if device.type == "cuda":
-        return CUDA_BLOCK
+        # A power of two, so that the blocks, and with them the rounding of sums, change only when memory is short.
+        affordable = max(free_memory(device) // BYTES_PER_VALUE, CPU_BLOCK)
+        return min(CUDA_BLOCK, 2 ** int(math.log2(affordable)))
     return CPU_BLOCK * max(torch.get_num_threads() // THREADS_PER_CACHE, 1)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import torchml
-from tests.fake_cuda import fake_cuda
+from tests.fake_cuda import fake_cuda, fit_on
 from tests.ica.signals import mixture
 from tests.text.corpora import topics
 
@@ -23,8 +23,7 @@ def gpu():
 
 
 def fit(model, inputs, device, **options):
-    training = torchml.Training(model, inputs, **options)
-    list(training.pipeline.to(device).learn(training.given.to(device), {}))
+    fit_on(device, model, inputs, **options)
     assert all(tensor.is_cuda for tensor in model.state_dict().values())
     return model
 

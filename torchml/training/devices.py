@@ -5,20 +5,20 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pytorch_lightning.plugins.environments import (
-    ClusterEnvironment,
     LightningEnvironment,
     SLURMEnvironment,
-    TorchElasticEnvironment,
 )
 from pytorch_lightning.strategies import DDPStrategy
 
 from torchml.checks import count, one_of
 from torchml.errors import InputError
 from torchml.rows import CPU
+
+JOB_PORTS = range(15_000, 25_000)  # below those that systems hand out; jobs that share a node take different ones
 
 
 def choose(accelerator: str, devices: int | list[int], data_device: torch.device) -> list[torch.device]:
@@ -118,13 +118,11 @@ def join_job(accelerator: str) -> torch.device:
     if torch.distributed.is_initialized():
         on_gpu = uses_cuda(accelerator)
         return torch.device("cuda", torch.cuda.current_device()) if on_gpu else CPU
-    job = _job()
+    seat = _seat()
     device = CPU
     if uses_cuda(accelerator):  # srun may show each task its own GPU alone
-        device = torch.device("cuda", job.local_rank() % torch.cuda.device_count())
-    address = f"tcp://{job.main_address}:{job.main_port}"
-    backend = backend_for(device)
-    torch.distributed.init_process_group(backend, address, world_size=job.world_size(), rank=job.global_rank())
+        device = torch.device("cuda", seat.local_rank % torch.cuda.device_count())
+    torch.distributed.init_process_group(backend_for(device), seat.meeting, world_size=seat.size, rank=seat.rank)
     atexit.register(_leave_job)
     return device
 
@@ -134,12 +132,26 @@ def _leave_job() -> None:
         torch.distributed.destroy_process_group()
 
 
-def _job() -> ClusterEnvironment:
-    if TorchElasticEnvironment.detect():
-        return TorchElasticEnvironment()
-    if "SLURM_STEP_ID" in os.environ and SLURMEnvironment.detect():
-        return SLURMEnvironment(auto_requeue=False)
-    raise InputError("distributed=True needs processes to join: start the script with torchrun or srun")
+class Seat(NamedTuple):
+    """This process's place in a job, and where the job's processes meet."""
+
+    rank: int
+    local_rank: int
+    size: int
+    meeting: str
+
+
+def _seat() -> Seat:
+    """Lightning's own reading of SLURM's variables refuses a plain `srun -n 4`."""
+    given = os.environ
+    if "TORCHELASTIC_RUN_ID" in given:
+        return Seat(int(given["RANK"]), int(given["LOCAL_RANK"]), int(given["WORLD_SIZE"]), "env://")
+    if "SLURM_STEP_NUM_TASKS" not in given:
+        raise InputError("distributed=True needs processes to join: start the script with torchrun or srun")
+    host = given.get("MASTER_ADDR") or SLURMEnvironment.resolve_root_node_address(given["SLURM_STEP_NODELIST"])
+    port = given.get("MASTER_PORT") or JOB_PORTS[int(given["SLURM_JOB_ID"]) % len(JOB_PORTS)]
+    size = int(given["SLURM_STEP_NUM_TASKS"])
+    return Seat(int(given["SLURM_PROCID"]), int(given["SLURM_LOCALID"]), size, f"tcp://{host}:{port}")
 
 
 def backend_for(device: torch.device) -> str:
