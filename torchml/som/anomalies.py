@@ -1,7 +1,7 @@
 """Rows that lie far from the bulk of the training rows.
 
 The distance to the nearest unit misses odd rows that were trained on, since they drew a unit to themselves. So a row
-is compared with local means: those of the nearest 1%, 5% and 25% of the training rows around each unit, which a few
+is compared with local means: those of the nearest 2%, 10% and 50% of the training rows around each unit, which a few
 rows cannot move (after Guibas, Merigot and Morozov 2011). Its score is the geometric mean of the three distances.
 """
 
@@ -11,13 +11,16 @@ import torch
 from torch import Tensor
 
 from torchml import modes
+from torchml.som.batch import sum_rows
 from torchml.som.distances import as_lengths, as_points, differences, measurable, paired_distances
-from torchml.som.search import Search
+from torchml.som.sampling import representative_units
+from torchml.som.search import Search, best_units
 
-MASSES = (0.01, 0.05, 0.25)  # the smallest finds a row just off its own cluster, and the largest a small group apart
+MASSES = (0.02, 0.1, 0.5)  # the smallest finds a row just off its own cluster, and the largest a small group apart
 FEWEST_ROWS = 10  # in a local mean
-MOST_UNITS = 1024  # that stand for a larger map: the smallest mass still has ten
+MOST_UNITS = 512  # that stand for a larger map: the smallest mass still has ten
 FENCE = 3  # interquartile ranges above the upper quartile: Tukey's "far out"
+MOST_FLAGGED = 0.05  # of the training rows: more are a cluster of their own
 PLAIN_THRESHOLD = 3.0  # typical distances, where the training rows' spread is not known
 LOWEST_THRESHOLD = 1.5  # where nearly all rows score alike
 
@@ -56,9 +59,10 @@ class Detector:
         units = surveyed_units[counted, 0]
         apart = [paired_distances(weights, nearest, metric)[units] for nearest in self._nearest_means(weights, False)]
         scores = self._combined([self._added(each, surveyed_distances[counted]) for each in apart])
-        lower, median, upper = scores.quantile(scores.new_tensor([0.25, 0.5, 0.75]))
+        lower, median, upper, rare = scores.quantile(scores.new_tensor([0.25, 0.5, 0.75, 1 - MOST_FLAGGED]))
+        fence = upper + FENCE * (upper - lower)
         self.typical = median.clamp(min=self.tiny)
-        self.threshold = ((upper + FENCE * (upper - lower)) / self.typical).clamp(min=LOWEST_THRESHOLD)
+        self.threshold = (fence.maximum(rare) / self.typical).clamp(min=LOWEST_THRESHOLD)
 
     def is_of(self, known: tuple[Tensor, ...]) -> bool:
         return all(_same(old, new) for old, new in zip(self.known, known, strict=True))
@@ -91,8 +95,10 @@ class Detector:
 
 def _local_means(weights: Tensor, shares: Tensor, masses: list[float], metric: str) -> list[Tensor]:
     """For each mass, the mean of that share of the rows nearest to each unit. A row counts as its unit."""
-    units, shares = _at_most(MOST_UNITS, shares.double())
+    units = representative_units(shares, MOST_UNITS)
     points = weights[units].double()
+    node_of = best_units(weights, weights[units], metric).clamp(min=0)
+    shares = sum_rows(shares.double()[:, None], node_of[None], len(units))[0, :, 0]
     places = as_points(points, metric)
     places = places - places.mean(0)
     order = torch.cdist(places, places).argsort(dim=1)
@@ -104,17 +110,6 @@ def _local_means(weights: Tensor, shares: Tensor, masses: list[float], metric: s
         mixture = torch.zeros_like(taken).scatter_(1, order, taken / taken.sum(1, keepdim=True))
         means.append((mixture @ points).to(weights.dtype))
     return means
-
-
-def _at_most(n_units: int, shares: Tensor) -> tuple[Tensor, Tensor]:
-    """The units that have rows or, if they are too many, an even choice among them by their shares."""
-    units = shares.nonzero()[:, 0]
-    if len(units) <= n_units:
-        return units, shares[units]
-    ends = shares.cumsum(0)
-    marks = (torch.arange(n_units, device=shares.device) + 0.5) * (ends[-1] / n_units)
-    units, counts = torch.searchsorted(ends, marks).unique(return_counts=True)
-    return units, counts.double() / n_units
 
 
 def _same(a: Tensor, b: Tensor) -> bool:

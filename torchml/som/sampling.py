@@ -1,4 +1,4 @@
-"""Which rows a map learns from."""
+"""Which rows a map learns from, and which units stand for a large map."""
 
 import math
 
@@ -71,10 +71,7 @@ def draw(data: Data, size: int, *key: int) -> Tensor:
     """Ascending positions, spread over all the rows. Each has its weight's chance, and may then come several times."""
     if data.weights is None:
         return data.draw(size, *key)
-    ends = data.weights.double().cumsum(0)
-    offsets = torch.rand(size, generator=data.generator(*key), dtype=torch.float64)
-    marks = (torch.arange(size) + offsets) * (ends[-1] / size)
-    return torch.searchsorted(ends, marks).clamp_(max=len(data) - 1)
+    return _by_weight(data.weights, torch.rand(size, generator=data.generator(*key), dtype=torch.float64))
 
 
 def typical_rows(data: Data, size: int, *key: int) -> Tensor:
@@ -82,3 +79,18 @@ def typical_rows(data: Data, size: int, *key: int) -> Tensor:
     if data.weights is None and len(data) <= size:
         return data[:]
     return data[draw(data, size, *key)]
+
+
+def representative_units(shares: Tensor, most: int) -> Tensor:
+    """The units that have rows or, if they are more than `most`, an even choice among them by their shares."""
+    units = shares.nonzero()[:, 0]
+    if len(units) <= most:
+        return units
+    return _by_weight(shares, shares.new_full((most,), 0.5)).unique()
+
+
+def _by_weight(weights: Tensor, offsets: Tensor) -> Tensor:
+    """Lay the weights end to end, cut them into equal stretches, and take what lies at an offset, 0 to 1, in each."""
+    ends = weights.double().cumsum(0)
+    marks = (torch.arange(len(offsets), device=ends.device) + offsets.double()) * (ends[-1] / len(offsets))
+    return torch.searchsorted(ends, marks).clamp_(max=len(weights) - 1)
