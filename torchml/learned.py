@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from torchml.rows import moved
+
 
 class Learned(nn.Module):
     """Tensors that are declared empty, with `frozen()` or `empty()`, and filled by `keep` or from a `state_dict`."""
@@ -23,7 +25,7 @@ class Learned(nn.Module):
         for name, value in learned.items():
             slot = getattr(self, name)
             value = torch.as_tensor(value, dtype=slot.dtype).detach()
-            slot.data = value.to(slot.device, copy=True, memory_format=torch.contiguous_format)
+            slot.data = moved(value.clone(memory_format=torch.contiguous_format), slot.device)
 
     def consistent(self) -> bool:
         """Whether the sizes that a model file claims are those of the tensors that it holds."""

@@ -64,6 +64,6 @@ def test_a_misspelt_argument_is_named():
 
 
 def test_the_progress_bar_has_a_length_when_the_learner_knows_it(capsys):
-    torchml.fit(nn.Sequential(Walker(3), Sums()), X, enable_progress_bar=True)
+    torchml.fit(nn.Sequential(Walker(3), Sums()), X, enable_progress_bar=True, max_steps=99)
     shown = capsys.readouterr().err
     assert "Walker:   0%" in shown and "Sums: 0 steps" in shown

@@ -14,6 +14,7 @@ from torchml.training.module import Training
 from torchml.training.progress import Progress
 from torchml.training.tensorboard import Views, logger_for
 
+UNWATCHED_STEP = 0.1  # seconds: Lightning's half millisecond for a step would outweigh those of a small fit
 DEFAULTS = {"logger": False, "max_epochs": -1, "enable_model_summary": False, "enable_autolog_hparams": False}
 
 
@@ -43,6 +44,9 @@ class Job:
 
     def run(self, placement: dict[str, Any]) -> None:
         """Train in this process. `placement` is from `devices.alone` or `devices.together`."""
+        is_watched = self.log_dir or self.given or self.callbacks or type(self.training) is not Training
+        if not is_watched and "strategy" not in placement:  # several processes must take the same steps
+            self.training.seconds_per_step = UNWATCHED_STEP
         trainer = Trainer(**self._options(placement))
         try:
             trainer.fit(self.training, ckpt_path=self.resumed)

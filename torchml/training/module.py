@@ -1,5 +1,6 @@
 """The one Lightning module, which advances any learner's steps."""
 
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count as count_up
@@ -30,6 +31,7 @@ class Training(LightningModule):
     """
 
     pipeline: Pipeline
+    seconds_per_step = 0.0  # a step of Lightning's takes as many of the method's as fit in this, and at least one
 
     def __init__(
         self,
@@ -63,6 +65,7 @@ class Training(LightningModule):
         self.state: State = {}
         self.report: dict[str, float] = {}  # the numbers of the latest step
         self.share_done: float | None = None  # of the present learner's work, if it can tell
+        self.steps_taken = 0
         self.ended = False
         self.signal = 0  # that interrupted the run
         self._steps: Steps | None = None
@@ -106,16 +109,23 @@ class Training(LightningModule):
         self._steps = self.pipeline.learn(self.data, self.state)
 
     def training_step(self, step: int) -> None:
-        assert self._steps is not None
+        until = time.monotonic() + self.seconds_per_step
         with modes.learning():
-            report = next(self._steps, None)
-        self.ended = report is None
-        self.report = dict(report or {})
-        self.share_done = self.report.pop("share_done", None)
+            self._advance()
+            while not self.ended and time.monotonic() < until:
+                self._advance()
         self.optimizers().step()  # type: ignore[union-attr]
         self.record(self.learner_name, self.report)
         if self.ended:
             self.trainer.should_stop = True
+
+    def _advance(self) -> None:
+        assert self._steps is not None
+        report = next(self._steps, None)
+        self.ended = report is None
+        self.report = dict(report or {})
+        self.share_done = self.report.pop("share_done", None)
+        self.steps_taken += 1
 
     def on_train_end(self) -> None:
         self._steps = None  # frees the working copy

@@ -12,6 +12,7 @@ class Progress(Callback):
     """Counts a learner's steps or, if they report a `share_done`, shows that."""
 
     bar: tqdm | None = None
+    steps_shown = 0
     showing: tuple[str, bool] | None = None
 
     def on_train_batch_end(self, trainer: Trainer, training: Any, *args: Any) -> None:
@@ -26,9 +27,10 @@ class Progress(Callback):
             self.showing = (name, has_length)
         self.bar.set_postfix(training.report, refresh=False)
         if not has_length:
-            self.bar.update()
+            self.bar.update(training.steps_taken - self.steps_shown)
         elif training.share_done is not None:
             self.bar.update(min(training.share_done, 1.0) - self.bar.n)
+        self.steps_shown = training.steps_taken
 
     def on_train_end(self, *args: Any) -> None:
         self._close()

@@ -5,18 +5,21 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import entry_points
 
 import pytorch_lightning.trainer.trainer as trainer_module
 import torch
+from lightning_fabric.utilities import registry
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.seed import isolate_rng
 
 from torchml.modes import SharedSetting
 
 LIGHTNING = ("pytorch_lightning", "lightning_fabric")
-LOGGERS = (*LIGHTNING, "torch.utils.cpp_extension")
 VARIABLES = ("MASTER_ADDR", "MASTER_PORT", "CUDA_DEVICE_ORDER", "PL_GLOBAL_SEED")  # that Lightning sets or obeys
+
+_entry_points_read_once = cache(entry_points)
 
 
 @contextmanager
@@ -24,9 +27,12 @@ def _leaving_no_trace() -> Iterator[None]:
     with ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="|".join(LIGHTNING))
-        for logger in map(logging.getLogger, LOGGERS):
+        for logger in map(logging.getLogger, LIGHTNING):
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
+        extensions = logging.getLogger("torch.utils.cpp_extension")  # on import, it warns of a toolkit without a GPU
+        undo.callback(setattr, extensions, "disabled", extensions.disabled)
+        extensions.disabled = True
         for name in VARIABLES:
             undo.callback(_set_variable, name, os.environ.get(name))
         _set_variable("PL_GLOBAL_SEED", None)  # or Lightning seeds the global generators again
@@ -41,6 +47,11 @@ def _leaving_no_trace() -> Iterator[None]:
         if torch.cuda.is_available() and getattr(trainer_module, "isolate_rng", None) is isolate_rng:
             undo.callback(setattr, trainer_module, "isolate_rng", isolate_rng)
             trainer_module.isolate_rng = partial(isolate_rng, include_cuda=False)
+
+        # Each Trainer reads every installed package's entry points, which takes 7 ms among 160 packages.
+        if getattr(registry, "entry_points", None) is entry_points:
+            undo.callback(setattr, registry, "entry_points", entry_points)
+            registry.entry_points = _entry_points_read_once  # type: ignore[assignment]
         yield
 
 
