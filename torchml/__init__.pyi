@@ -1,5 +1,6 @@
 from . import plots as plots
 from . import reports as reports
+from .eeg.convert import to_mne as to_mne
 from .errors import InputError as InputError
 from .errors import NotFittedError as NotFittedError
 from .files.models import load as load
@@ -12,7 +13,9 @@ from .ica.lmica import LMICA as LMICA
 from .ica.measures import amari_distance as amari_distance
 from .ica.natural_gradient import NaturalGradientICA as NaturalGradientICA
 from .ica.natural_gradient import natural_gradient_step as natural_gradient_step
+from .ica.removal import without as without
 from .ica.rotation import RotationLayer as RotationLayer
+from .ica.stability import stability as stability
 from .ica.whitening import Whitening as Whitening
 from .learner import Learner as Learner
 from .pipeline import Pipeline as Pipeline

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from torchml.channels import Channels, is_recording, read_channels
 from torchml.errors import InputError
 from torchml.loaders import Loaded, read_loader
 from torchml.rows import CPU, Index, Rows, take
@@ -21,13 +22,18 @@ class Source(Rows):
     """One array, or several sequences end to end. Indexing gives float rows and never changes the input.
 
     Args:
-        inputs: A tensor, array, DataFrame, Dataset or DataLoader, or a list of them.
+        inputs: A tensor, array, DataFrame, Dataset, DataLoader, or MNE `Raw` or `Epochs`, or a list of them.
         any_shape: Whether a row may have several dimensions, as a picture has.
     """
 
     def __init__(self, inputs: Any, any_shape: bool = False) -> None:
-        given = list(inputs) if _is_list_of_sequences(inputs) else [inputs]
-        self.columns = _column_names(given[0])
+        if is_recording(inputs):
+            inputs = read_channels(inputs)
+        if isinstance(inputs, Channels):
+            given, self.columns = inputs.sequences, inputs.names
+        else:
+            given = list(inputs) if _is_list_of_sequences(inputs) else [inputs]
+            self.columns = _column_names(given[0])
         if len(given) > 1 and len(set(self.columns)) == len(self.columns):
             given = [by_name(part, self.columns) for part in given]
         self.loaded: list[Loaded] = []
@@ -103,9 +109,11 @@ class Source(Rows):
 
 
 def by_name(inputs: Any, names: Sequence[str]) -> Any:
-    """A DataFrame, or each of a list of them, with just the columns `names`, in that order."""
+    """A DataFrame or MNE recording, or each of a list of them, with just the columns `names`, in that order."""
     if not names:
         return inputs
+    if is_recording(inputs):
+        return read_channels(inputs, names)
     if isinstance(inputs, list | tuple) and inputs and _column_names(inputs[0]):
         return [by_name(frame, names) for frame in inputs]
     given = _column_names(inputs)

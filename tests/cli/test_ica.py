@@ -121,6 +121,23 @@ def test_removal_from_the_filtered_or_the_unfiltered_recording(tmp_path):
     assert np.load(tmp_path / "flat/cleaned.npy").std() < 2 < 10 < np.load(tmp_path / "raw/cleaned.npy").std()
 
 
+def test_unfiltered_removal_keeps_offsets_and_drift(tmp_path):
+    slow = np.array([-16895, 300, 9000]) + 40 * np.sin(np.linspace(0, 3 * np.pi, len(MIXED)) + np.pi / 2)[:, None]
+    np.save(tmp_path / "x.npy", MIXED + slow)
+    run("ica", tmp_path / "x.npy", "--rate", 100, "--highpass", 1, "--out", tmp_path / "run")
+    run("apply", tmp_path / "run", tmp_path / "x.npy", "--remove", "0,1,2", "--unfiltered", "--out", tmp_path)
+    assert (np.load(tmp_path / "cleaned.npy") - slow).std() < 0.2 * MIXED.std()
+
+
+def test_the_sources_that_change_with_the_seed_are_marked(tmp_path):
+    random = np.random.default_rng(0)
+    turn = random.uniform(0, 2 * np.pi, len(SOURCES))
+    circle = np.stack([np.cos(turn), np.sin(turn)], axis=1)  # any two directions in its plane are as good
+    np.save(tmp_path / "x.npy", np.column_stack([9 * SOURCES[:, 0], circle]) @ MIXING.T)
+    run("ica", tmp_path / "x.npy", "--method", "fastica", "--tol", 1e-3, "--repeats", 8, "--out", tmp_path / "run")
+    assert pd.read_csv(tmp_path / "run/components.csv")["stable"].tolist() == [True, False, False]
+
+
 def test_sound_neither_clips_nor_changes_its_loudness(tmp_path):
     soundfile.write(tmp_path / "x.wav", MIXED / 20, 8000, "PCM_24")
     run("ica", tmp_path / "x.wav", "--out", tmp_path)

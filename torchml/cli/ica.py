@@ -2,149 +2,133 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-import torchml
-from torchml.cli.options import whole_numbers
+import torchml.files
+from torchml import reports
+from torchml.cli import recordings
+from torchml.cli.removing import Format, remove_from
 from torchml.cli.run import Run
 from torchml.cli.solvers import Method, solver
-from torchml.cli.terminal import is_first_process, say
+from torchml.cli.terminal import is_first_process
 from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
-if TYPE_CHECKING:
-    from torchml.data import Data
-    from torchml.files.recordings import Recording
-
-PLOTTED_ROWS, PLOTTED_SOURCES, LISTED_SOURCES = 200_000, 32, 10
+EEG_HIGHPASS = 1.0  # Hz: ICA separates EEG best above this (Winkler et al. 2015)
+EEG_METHOD = Method.natural_gradient
+FILES = "An EEG file, table, .npy or wav. Several are subjects with a model each, but sound files are microphones."
 
 
 def command(
-    files: Annotated[list[Path], typer.Argument(help="A table, .npy or wav, or a wav for each microphone.")],
+    files: Annotated[list[Path], typer.Argument(help=FILES)],
     run: Run,
     reading: Reading = DEFAULT,
-    method: Annotated[Method, typer.Option(help="The solver.")] = Method.natural_gradient,
+    method: Annotated[Method | None, typer.Option(help="The solver.", show_default="natural-gradient")] = None,
     components: Annotated[int | None, typer.Option(help="How many.", min=1, show_default="the rank")] = None,
-    rate: Annotated[float | None, typer.Option(help="Samples a second. A wav knows its own.")] = None,
-    highpass: Annotated[float | None, typer.Option(help="Remove drift below this many Hz first.")] = None,
-    tol: Annotated[float | None, typer.Option(help="Where natural-gradient and fastica stop.")] = None,
-    max_iter: Annotated[int | None, typer.Option(help="Their limit of iterations.", min=1)] = None,
+    rate: Annotated[float | None, typer.Option(help="Samples a second. EEG and sound files know their own.")] = None,
+    highpass: Annotated[
+        float | None, typer.Option(help="Fit above this many Hz; 0 for no filter.", show_default="1 for EEG, or 0")
+    ] = None,
+    repeats: Annotated[int, typer.Option(help="Fit with this many seeds, and mark unstable sources.", min=1)] = 1,
+    montage: Annotated[
+        str | None, typer.Option(help="EEG: the electrodes' positions, as a file or one of MNE's names.")
+    ] = None,
+    tol: Annotated[float | None, typer.Option(help="Where the solver stops, unless it is lmica.")] = None,
+    max_iter: Annotated[int | None, typer.Option(help="Its limit of iterations.", min=1)] = None,
     layers: Annotated[int | None, typer.Option(help="The number of layers of lmica.", min=1)] = None,
 ) -> dict[str, Any]:
     """Separate a recording into independent sources."""
-    from torchml.files.recordings import read_recording
-
     with run.start("ica"):
-        ica = solver(method, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
-        recording = read_recording(files, reading)
-        say(recording.describe())
-        if len(recording.names) < 2:
-            raise InputError(f"{files[0]} has one channel, and ICA needs one for each source: give two or more")
-        if rate and recording.rate and rate != recording.rate:
-            raise InputError(f"{files[0]} has {recording.rate:g} samples a second, not {rate:g}: drop --rate")
-        rate = recording.rate or rate
-        if rate is not None and not rate > 0:
-            raise InputError(f"--rate must be above 0, not {rate:g}")
-        if highpass is not None and rate is None:
-            raise InputError("--highpass needs --rate, the number of samples a second")
-        model = ica if highpass is None or rate is None else torchml.Pipeline(torchml.HighPass(highpass, rate), ica)
-
-        run.fit(model, recording.values)
-        run.save_model(model, columns=recording.names, rate=rate)
-        run.metrics.update(method=method, highpass=highpass, converged=getattr(ica, "converged", None))
-        if is_first_process():
-            _write_sources(model, recording, rate, run)
+        for subject, paths in recordings.subjects(files).items():
+            is_eeg = recordings.is_eeg(paths[0])
+            chosen = method or (EEG_METHOD if is_eeg else Method.natural_gradient)
+            cutoff = EEG_HIGHPASS if is_eeg and highpass is None else highpass
+            ica = solver(chosen, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
+            recording = recordings.read(paths, reading, montage=montage)
+            part = run.part(subject) if subject else run
+            part.metrics.update(method=chosen, highpass=cutoff)
+            _separate(ica, recording, _rate_of(recording, rate), cutoff, repeats, part)
+            if subject:
+                run.metrics.setdefault("subjects", {})[subject] = part.metrics
+        if "subjects" in run.metrics and is_first_process():
+            run.write(reports.subjects_report(run.metrics["subjects"]))
     return run.metrics
 
 
 def apply(
-    model: Any,
-    notes: dict[str, Any],
+    model_path: Path,
     files: list[Path],
     run: Run,
     reading: Reading,
     *,
     remove: Annotated[
-        str | None, typer.Option(help="ICA: write the recording without these sources.", metavar="0,3")
+        str | None, typer.Option(help="ICA: write the recording without these sources.", metavar="eye,heart,3")
     ] = None,
     unfiltered: Annotated[
-        bool, typer.Option("--unfiltered", help="ICA: with --remove, keep the drift that --highpass removes.")
+        bool, typer.Option("--unfiltered", help="ICA: with --remove, leave all that is below --highpass as it is.")
     ] = False,
+    format: Annotated[
+        Format | None, typer.Option(help="ICA: the format of a cleaned EEG file.", show_default="fif")
+    ] = None,
 ) -> None:
-    from torchml.files.recordings import read_recording
-
-    removed = None if remove is None else whole_numbers(remove, "--remove")
-    recording = read_recording(files, reading, notes["columns"])
-    say(recording.describe())
-    *filters, ica = _stages(model)
-    if filters and recording.rate not in (None, notes["rate"]):
-        raise InputError(f"the model's filter is for {notes['rate']:g} Hz, not {recording.rate:g}: resample")
-    if removed is None:
-        return _write_sources(model, recording, recording.rate or notes["rate"], run)
-
-    filters = [] if unfiltered else filters
-    cleaned = _through(filters, ica, recording).map(lambda x: ica.remove(x, removed))
-    name = f"cleaned{recording.suffix}"
-    recording.write(run.path(name), (block.numpy() for block in cleaned.blocks()))
-    run.metrics.update(rows=len(cleaned), removed=removed)
-    say(f"Wrote {name} without sources {remove}" + "".join(f", above {f.cutoff:g} Hz" for f in filters))
-
-
-def _stages(model: Any) -> list[Any]:
-    from torchml.pipeline import Pipeline
-
-    return list(Pipeline.of(model))
+    if remove is None and (unfiltered or format):
+        raise InputError("--unfiltered and --format are for the cleaned recording: give --remove too")
+    subjects = recordings.subjects(files)
+    models = {subject: recordings.model_for(paths[0], model_path) for subject, paths in subjects.items()}
+    if remove and len(set(models.values())) > 1 and any(map(str.isdecimal, remove)):
+        raise InputError("a number is another source in each subject: give --remove kinds, or one subject at a time")
+    for subject, paths in subjects.items():
+        model = torchml.load(models[subject]).to(run.device())
+        notes = torchml.files.read_notes(models[subject])
+        recording = recordings.read(paths, reading, notes["columns"])
+        is_filtered = isinstance(model, torchml.Pipeline)
+        if is_filtered and recording.rate not in (None, notes["rate"]):
+            raise InputError(f"the model's filter is for {notes['rate']:g} Hz, not {recording.rate:g}: resample")
+        part = run.part(subject) if subject else run
+        if remove is None:
+            part.write(_report(model, recording, recording.rate or notes["rate"]))
+        else:
+            remove_from(recording, model, models[subject], remove, unfiltered, format, part)
 
 
-def _through(filters: list[Any], ica: Any, recording: "Recording") -> "Data":
-    data = ica.read(recording.values)
-    for stage in filters:
-        data = data.map(stage, stage.context)
-    return data
+def _rate_of(recording: Any, given: float | None) -> float | None:
+    if given is not None and not given > 0:
+        raise InputError(f"--rate must be above 0, not {given:g}")
+    if given and recording.rate and given != recording.rate:
+        raise InputError(f"{recording.path} has {recording.rate:g} samples a second, not {given:g}: drop --rate")
+    return recording.rate or given
 
 
-def _write_sources(model: Any, recording: "Recording", rate: float | None, run: Run) -> None:
-    import pandas as pd
-    import torch
+def _separate(ica: Any, recording: Any, rate: float | None, cutoff: float | None, repeats: int, run: Run) -> None:
+    if len(recording.names) < 2:
+        raise InputError(f"{recording.path} has one channel, and ICA needs one for each source: give two or more")
+    model = ica
+    if cutoff:
+        if rate is None:
+            raise InputError("--highpass needs --rate, the number of samples a second")
+        model = torchml.Pipeline(torchml.HighPass(cutoff, rate), ica)
 
-    from torchml.plots.signals import traces
+    run.fit(model, recording.values)
+    seeds = range(run.seed + 1, run.seed + repeats)
+    others = [run.fit(model.unfitted(), recording.values, seed=seed, log_dir=None) for seed in seeds]
 
-    *filters, ica = _stages(model)
-    sources = _through(filters, ica, recording).map(ica)
-    names = [f"source_{number}" for number in range(sources.n_features)]
-    moments = torch.zeros(4, len(names), dtype=torch.float64)
-    shown: list[torch.Tensor] = []
+    run.metrics.update(converged=getattr(ica, "converged", None))
+    if is_first_process():
+        run.write(_report(model, recording, rate, torchml.stability(model, others) if others else None))
+        run.save_model(model, columns=recording.names, rate=rate, kinds=run.metrics.get("kinds"))
+
+
+def _report(model: Any, recording: Any, rate: float | None, stability: Any = None) -> "reports.Report":
+    sources = reports.Sources(model, recording.values, recording.names)
+    if recordings.is_eeg(recording.path):
+        report = reports.eeg_report(sources, stability=stability)
+    else:
+        report = reports.ica_report(sources, rate=rate, stability=stability)
 
     def blocks() -> Iterator[Any]:
-        """One pass gives the file, the moments and the start for the plot."""
-        for rows in sources.slices():
-            y = sources[rows]
-            squares = y * y
-            moments.add_(torch.stack([p.sum(0) for p in (y, squares, squares * y, squares * squares)]))
-            if rows.start < PLOTTED_ROWS:
-                shown.append(y[: PLOTTED_ROWS - rows.start, :PLOTTED_SOURCES].clone())
-            yield y.numpy()
+        return (block.cpu().numpy() for block in sources.data.blocks())
 
-    recording.write(run.path(f"sources{recording.suffix}"), blocks(), names)
-    run.save_figure("sources.png", traces(torch.cat(shown), names[:PLOTTED_SOURCES], rate))
-
-    m1, m2, m3, m4 = moments / len(sources)
-    variance = m2 - m1**2
-    components = {
-        "variance_explained": ica.explained,
-        "kurtosis": (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3,
-        "skew": (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5,
-    }
-    table = pd.DataFrame({name: values.float().numpy() for name, values in components.items()})
-    table = table.reset_index(names="component")
-    run.save_csv("components.csv", table)
-    mixing = pd.DataFrame(ica.mixing.numpy(), index=recording.names, columns=names)
-    run.save_csv("mixing.csv", mixing.reset_index(names="channel"))
-    run.metrics.update(rows=len(sources), components=len(names), variance_explained=ica.explained.sum())
-
-    say(table.head(LISTED_SOURCES).to_string(index=False, float_format="{:.3f}".format))
-    if len(names) > LISTED_SOURCES:
-        spikiest = table["kurtosis"].fillna(0).idxmax()
-        say(f"Of all {len(names)}, source {spikiest} has the highest kurtosis: {table['kurtosis'][spikiest]:.1f}")
+    report.outputs[f"sources{recording.suffix}"] = lambda path: recording.write(path, blocks(), sources.labels)
+    return report

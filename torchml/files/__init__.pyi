@@ -1,4 +1,5 @@
 from .arrays import write_array as write_array
+from .eeg import read_eeg as read_eeg
 from .folders import FolderBusyError as FolderBusyError
 from .folders import RunFolder as RunFolder
 from .images import list_images as list_images

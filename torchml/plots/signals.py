@@ -1,6 +1,7 @@
 """Signals over time."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,28 +9,39 @@ from torch import Tensor
 
 from torchml.plots import figure, plain
 
-POINTS = 3000  # of a trace: more than it has pixels
+STRETCHES = 1000  # of a long trace: one for each pixel
+LINE_POINTS = 5000  # the most that are drawn as a line
+BAND = 0.9  # of the distance between traces
+WIDTH, MARGIN, LETTER = 11, 0.2, 0.085  # inches
+COLOURS = ("#1f4e79", "#b4532a")
 
 
 def traces(signals: Tensor, names: Sequence[str] | None = None, rate: float | None = None) -> Figure:
     """The columns of (samples, channels), one above the other, each scaled to fill its own band."""
-    values = signals.detach().cpu().double().numpy()
+    values = signals.detach().cpu().numpy()
     length, channels = values.shape
-    times = np.arange(length) / (rate or 1)
-    if length > POINTS:  # each stretch by its extremes, so that no spike is lost
-        starts = np.linspace(0, length, POINTS // 2, endpoint=False).astype(int)
-        extremes = [np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)]
-        values, times = np.stack(extremes, axis=1).reshape(-1, channels), times[starts].repeat(2)
-    low, high = values.min(0), values.max(0)
-    bands = 0.9 * (values - (low + high) / 2) / np.where(high > low, high - low, 1)
+    # Each stretch by its extremes, so that no spike is lost. Gaps stay blank.
+    starts = np.arange(length) if length <= LINE_POINTS else np.linspace(0, length, STRETCHES, False, dtype=int)
+    lows, highs = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+    bottom, top = np.fmin.reduce(lows), np.fmax.reduce(highs)
+    scale = BAND / np.where(top > bottom, top - bottom, 1)
+    lows, highs = (scale * (edge - (bottom + top) / 2) - np.arange(channels) for edge in (lows, highs))
 
-    made = figure(11, 1 + channels * (0.8 if channels <= 12 else 0.4))
-    axes = made.subplots()
-    axes.set_prop_cycle(color=["#1f4e79", "#b4532a"])
-    axes.plot(times, bands - np.arange(channels), linewidth=0.6)
-    axes.set_yticks(-np.arange(channels), [plain(name) for name in names or range(channels)])
-    axes.set(xlabel="seconds" if rate else "sample", ylim=(0.4 - channels, 0.6))
+    labels = [plain(name) for name in names or range(channels)]
+    height = 1 + channels * (0.8 if channels <= 12 else 0.4)
+    left, below = (MARGIN + LETTER * max(map(len, labels))) / WIDTH, 3 * MARGIN / height
+    made = figure(WIDTH, height)
+    made.set_layout_engine("none")  # which would draw everything twice
+    axes = made.add_axes((left, below, 1 - left - MARGIN / WIDTH, 1 - below - MARGIN / height))
+    times = starts / (rate or 1)
+    for low, high, colour in zip(lows.T, highs.T, cycle(COLOURS), strict=False):
+        if length <= LINE_POINTS:
+            axes.plot(times, low, color=colour, linewidth=0.6)
+        else:  # many times quicker to draw than a line that zigzags between the extremes
+            axes.fill_between(times, low, high, color=colour, linewidth=0.4)
+    for channel, label in enumerate(labels):  # a tick costs several times as much as a text
+        axes.text(-0.005, -channel, label, ha="right", va="center", transform=axes.get_yaxis_transform())
+    axes.set(xlabel="seconds" if rate else "sample", ylim=(0.4 - channels, 0.6), yticks=[])
     axes.margins(x=0)
-    axes.tick_params(axis="y", length=0)
     axes.spines[["left", "right", "top"]].set_visible(False)
     return made

@@ -1,0 +1,94 @@
+import mne
+import numpy as np
+import pytest
+import torch
+from mne_icalabel.iclabel import get_iclabel_features
+
+import torchml
+from tests.eeg.recording import NAMES, RATE, made_up
+from torchml.eeg import iclabel
+from torchml.eeg.montage import guess_types, is_placed, place_electrodes
+from torchml.eeg.scalp import centred, flat_positions
+
+RAW, _ = made_up()
+
+
+@pytest.fixture(autouse=True)
+def _quiet():
+    with mne.use_log_level("error"):
+        yield
+
+
+def assert_mne_agrees(ica, recording):
+    converted = torchml.to_mne(ica, recording.info)
+    x = torch.tensor(recording.get_data(ica.columns)).mT
+    np.testing.assert_allclose(converted.get_sources(recording).get_data(), ica(x).mT, atol=1e-7)
+    cleaned = converted.apply(recording.copy(), exclude=[0, 2]).get_data(ica.columns)
+    sizes = x.flatten(0, -2).std(0)[:, None].numpy()
+    np.testing.assert_allclose(cleaned / sizes, ica.remove(x, [0, 2]).mT.numpy() / sizes, atol=1e-7)
+    return converted
+
+
+@pytest.mark.parametrize("n_components", [None, 5])
+def test_the_good_channels_are_fitted_and_mne_gets_the_same_model(n_components, tmp_path):
+    raw = RAW.copy()
+    raw.info["bads"] = ["Cz"]
+    ica = torchml.fit(torchml.FastICA(n_components), raw)
+    assert ica.columns == [name for name in NAMES if name != "Cz"]
+    converted = assert_mne_agrees(ica, raw)
+    converted.save(tmp_path / "a-ica.fif")
+    np.testing.assert_allclose(
+        mne.preprocessing.read_ica(tmp_path / "a-ica.fif").get_components(), converted.get_components()
+    )
+    assert converted.find_bads_eog(raw, measure="correlation", threshold=0.7)[0] == [0]
+
+
+def test_an_average_reference_and_epochs():
+    epochs = mne.make_fixed_length_epochs(RAW.copy().set_eeg_reference(), 2, preload=True)
+    ica = torchml.fit(torchml.FastICA(), epochs)
+    assert len(ica.unmixing) == len(NAMES) - 1
+    assert_mne_agrees(ica, epochs)
+
+
+def test_channels_are_matched_by_name_and_several_runs_fit_together():
+    reordered = RAW.copy().reorder_channels(RAW.ch_names[::-1])
+    whitening = torchml.fit(torchml.Whitening(), [RAW, reordered])
+    torch.testing.assert_close(whitening.mean, torch.tensor(RAW.get_data("eeg").mean(1)), atol=1e-15, rtol=1e-9)
+    assert whitening.read(reordered)[:].equal(whitening.read(RAW)[:])
+    with pytest.raises(torchml.InputError, match="Cz"):
+        whitening.read(RAW.copy().drop_channels("Cz"))
+    with pytest.raises(torchml.InputError, match="no good channel"):
+        torchml.fit(torchml.Whitening(), RAW.copy().pick("eog"))
+
+
+def test_iclabel_gets_the_inputs_that_mne_icalabel_would_give_it():
+    raw = RAW.copy().pick("eeg")
+    converted = torchml.to_mne(torchml.fit(torchml.FastICA(2), raw), raw.info)
+    unmixing = converted.unmixing_matrix_ @ converted.pca_components_[:2]
+    positions = flat_positions(np.array([channel["loc"][:3] for channel in raw.info["chs"]]))
+    ours = iclabel.features(np.linalg.pinv(unmixing), positions, (unmixing @ raw.get_data(units="uV")).T, RATE)
+    for found, expected in zip(ours, get_iclabel_features(raw, converted), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_positions_are_centred_on_their_sphere():
+    directions = np.random.default_rng(0).normal(size=(20, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    np.testing.assert_allclose(centred(0.09 * directions + [0, 0.01, 0.04]), 0.09 * directions, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("names", "types", "placed"),
+    [
+        ("Fp1.,EEG CZ-REF,T3,ECG ECG,hEOG,Resp,X9", "eeg,eeg,eeg,ecg,eog,misc,eeg", 3),
+        ("A1,A2,A3,A4,A5,A6,EXG1", "eeg,eeg,eeg,eeg,eeg,eeg,misc", 0),
+        ("Fp1-F7,F7-T7,EMG chin", "eeg,eeg,emg", 0),
+    ],
+)
+def test_types_and_positions_come_from_the_names(names, types, placed):
+    names = names.split(",")
+    raw = mne.io.RawArray(np.zeros((len(names), 9)), mne.create_info(names, RATE, "eeg"))
+    guess_types(raw)
+    place_electrodes(raw)
+    assert raw.ch_names == names and raw.get_channel_types() == types.split(",")
+    assert sum(map(is_placed, raw.info["chs"])) == placed
