@@ -2,6 +2,7 @@
 
 import html
 import time
+import zlib
 from contextlib import redirect_stdout
 from importlib import import_module
 from itertools import count
@@ -88,7 +89,10 @@ def _write_settings(trainer: Trainer, settings: dict[str, Any]) -> None:
     """The settings alone. The HParams page then finds its columns in all runs, and not in the first one only."""
     from tensorboard.plugins.hparams.summary_v2 import hparams_pb  # a fit without a log_dir does not wait for it
 
-    _writer(trainer).file_writer.add_summary(hparams_pb(settings, trial_id=trainer.loggers[0].save_dir))
+    folder = Path(_writer(trainer).log_dir).absolute()
+    name = next(part for part in reversed(folder.parts) if part != "tensorboard")  # a command's is its run's name
+    trial = f"{name} {zlib.crc32(bytes(folder)):08x}"  # runs of one name would be averaged
+    _writer(trainer).file_writer.add_summary(hparams_pb(settings, trial_id=trial))
 
 
 def _write(writer: Any, name: str, view: View, step: int) -> None:
