@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from matplotlib.figure import Figure
 
 settings.register_profile(
     "seeded",
@@ -25,6 +26,14 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session")
 def device(request):
     return torch.device(request.config.getoption("--device"))
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """Figures are made, but saved as blanks, and TensorBoard gets none: drawing them is slow."""
+    save, blank = Figure.savefig, Figure((0.1, 0.1))
+    monkeypatch.setattr(Figure, "savefig", lambda _, *arguments, **options: save(blank, *arguments, **options))
+    monkeypatch.setattr("torchml.Pipeline.views", lambda *_: {})
 
 
 @pytest.fixture(scope="session")

@@ -26,6 +26,7 @@ MODULES = [
     "TextCategorizer",
     "ImageClusterer",
     "TablePreparer",
+    "TableMap",
     "FeatureSelector",
     "FuzzyARTMAP",
 ]

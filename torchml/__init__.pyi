@@ -27,6 +27,7 @@ from .som.recursive import RecursiveSOM as RecursiveSOM
 from .som.som import SOM as SOM
 from .som.stack import SOMStack as SOMStack
 from .som.temporal import temporal_quantization_error as temporal_quantization_error
+from .tables.map import TableMap as TableMap
 from .tables.preparer import TablePreparer as TablePreparer
 from .text.categorizer import TextCategorizer as TextCategorizer
 from .training.fit import fit as fit

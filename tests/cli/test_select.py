@@ -4,17 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import torchml
-from torchml.cli import main, select
+from torchml.cli import main
+from torchml.demos import select
+
+pytestmark = pytest.mark.usefixtures("no_drawing")
 
 
 @pytest.fixture
-def cases(monkeypatch):
-    monkeypatch.setattr(torchml.Pipeline, "views", lambda *_: {})  # drawing is slow
+def cases():
     random = np.random.default_rng(0)
     ill = np.arange(120) % 3 == 0
     frame = pd.DataFrame(random.normal(size=(120, 5)), columns=["a", "$b_", "c", "d", "e"])
-    frame[["$b_", "d"]] += np.outer(ill, [4, -2])
+    frame["$b_"] += 2 * ill
+    frame["plan"] = np.where(random.random(120) < np.where(ill, 0.8, 0.1), "basic", "full")
+    frame["colour"] = random.choice(["red", "green"], 120)
     frame.loc[5, "d"] = np.nan
     return frame.assign(id=range(120), state=np.where(ill, "ill", "well"))
 
@@ -28,23 +31,30 @@ def test_ranking_reduced_table_comparison_and_apply(cases, tmp_path):
     assert run(cases, tmp_path, "--label", "STATE") == 0
     out = tmp_path / "out"
     ranking = pd.read_csv(out / "ranking.csv")
-    assert ranking["feature"][ranking["selected"]].tolist() == ranking["feature"][:2].tolist() == ["$b_", "d"]
-    pd.testing.assert_frame_equal(pd.read_csv(out / "reduced.csv"), cases[["$b_", "d", "id", "state"]])
+    assert ranking["feature"][ranking["selected"]].tolist() == ranking["feature"][:2].tolist() == ["$b_", "plan"]
+    pd.testing.assert_frame_equal(pd.read_csv(out / "reduced.csv"), cases[["$b_", "plan", "id", "state"]])
     comparison = pd.read_csv(out / "comparison.csv").groupby("selection")["accuracy"]
-    assert comparison.size().to_dict() == {"all": 4, "pca": 4, "score": 4} and comparison.min()["score"] > 0.9
+    assert comparison.size().to_dict() == {"all": 4, "joint": 4, "score": 4, "pca": 4, "none": 1}
+    assert comparison.max()["joint"] > 0.85 and comparison.max()["none"] == pytest.approx(2 / 3, abs=1e-3)
     assert json.loads((out / "metrics.json").read_text())["positive"] == "ill"
     assert (out / "circle_segments.png").exists()
 
     cases.iloc[:, -2::-1].to_csv(tmp_path / "new.csv", index=False)
     assert main(["apply", str(out), str(tmp_path / "new.csv"), "--out", str(tmp_path / "new")]) == 0
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new/reduced.csv"), cases[["id", "d", "$b_"]])
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new/reduced.csv"), cases[["id", "plan", "$b_"]])
 
 
 def test_own_choice_with_numbered_classes(cases, tmp_path):
     cases["state"] = (cases["state"] == "ill").astype(int)
-    assert run(cases, tmp_path, "--label", "6", "--features", "A,e", "--compare-rows", "0") == 0
+    assert run(cases, tmp_path, "--label", "8", "--features", "A,e", "--compare-rows", "0") == 0
     assert list(pd.read_csv(tmp_path / "out/reduced.csv")) == ["a", "e", "id", "state"]
-    assert pd.read_csv(tmp_path / "out/ranking.csv")["feature"].tolist()[:2] == ["$b_", "d"]
+    assert set(pd.read_csv(tmp_path / "out/ranking.csv").nlargest(2, "score")["feature"]) == {"$b_", "plan"}
+
+
+def test_a_number_as_the_label(cases, tmp_path):
+    cases["cost"] = np.exp(cases["a"] + (cases["colour"] == "red")).round(2)
+    assert run(cases, tmp_path, "--label", "cost", "--compare-rows", "0") == 0
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["selected"] == ["a", "colour"]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +63,7 @@ def test_own_choice_with_numbered_classes(cases, tmp_path):
         ("well", "state", "one class only, 'well'"),
         (["ill", "well", "", "ill"] * 30, "state", "label of row 4 is missing"),
         ("well", "outcome", "no column 'outcome'"),
-        ("well", "a", "120 different values"),
+        ([f"case {number}" for number in range(120)], "state", "120 different values"),
     ],
 )
 def test_bad_labels(cases, tmp_path, capsys, state, label, message):

@@ -10,9 +10,10 @@ from sklearn.preprocessing import minmax_scale
 
 import torchml
 from tests.harness import NumericContract
+from tests.tables.inputs import fitted
 from torchml.plots.selection import circle_segments
 from torchml.selection.comparison import compare
-from torchml.selection.selector import LOADING, largest_loadings
+from torchml.selection.loadings import LOADING, largest_loadings
 
 INFORMATIVE = [2, 9, 14]
 
@@ -75,9 +76,9 @@ def test_loadings_are_scikit_learns(n):
 def test_the_score_finds_the_three_whatever_their_scale(seed):
     x, labels = three_among_noise(seed=seed)
     x[::7, 2] = np.nan
-    model = torchml.fit(torchml.FeatureSelector(), x, labels=labels)
+    model = fitted(torchml.FeatureSelector("score"), x, labels)
     assert sorted(model.selected[:3].tolist()) == INFORMATIVE and len(model.selected) <= 4
-    torch.testing.assert_close(torchml.fit(torchml.FeatureSelector(), np.exp(x), labels=labels).scores, model.scores)
+    torch.testing.assert_close(fitted(model.unfitted(), np.exp(x), labels).scores, model.scores)
 
 
 def test_the_score_is_mutual_information_less_its_bias():
@@ -86,7 +87,7 @@ def test_the_score_is_mutual_information_less_its_bias():
     rare = ~labels | (random.random(4000) < 0.8)
     spread = random.normal(size=4000) * (1 + 3 * labels)
     x = np.stack([rare, spread, np.ones(4000), np.full(4000, np.nan)], axis=1)
-    model = torchml.fit(torchml.FeatureSelector(), x, labels=labels)
+    model = torchml.fit(torchml.FeatureSelector("score"), x, labels=labels)
     assert model.scores[0] == pytest.approx((mutual_info_score(rare, labels) - 1 / 8000) / np.log(2))
     assert model.selected.tolist() == [1, 0] and not model.scores[2:].any()
 
@@ -113,9 +114,16 @@ def test_the_three_stand_out_in_the_picture():
 
 def test_with_shuffled_labels_every_classifier_is_at_chance():
     # With so many features, a selection that had seen the test rows would find some that seem to work.
-    x, labels = three_among_noise(120, width=2000)
+    x, labels = three_among_noise(120, width=600)
     labels = np.random.default_rng(0).permutation(labels)
-    table = compare(x, labels, {"score": torchml.FeatureSelector(n_selected=30)}, torchml.fit)
-    assert len(table) == 8 and (table["accuracy"] - 0.5).abs().max() < 0.12
-    leaked = torchml.fit(torchml.FeatureSelector(n_selected=30), x, labels=labels).selected
-    assert compare(x[:, leaked], labels, {}, torchml.fit)["accuracy"].max() > 0.65
+    table = compare(x, labels, {"score": torchml.FeatureSelector("score", 30)})
+    assert len(table) == 9 and (table["accuracy"] - 0.5).abs().max() < 0.12
+    leaked = torchml.fit(torchml.FeatureSelector("score", 30), x, labels=labels).selected
+    assert compare(x[:, leaked], labels, {})["accuracy"].max() > 0.65
+
+
+def test_a_gap_that_is_handed_on_is_an_error_that_names_it():
+    x, labels = three_among_noise()
+    x[7, 2] = np.nan
+    with pytest.raises(torchml.InputError, match=r"row 7.*NaN"):
+        torchml.fit(torchml.Pipeline(torchml.FeatureSelector(), torchml.Whitening()), x, labels=labels)

@@ -1,142 +1,117 @@
-"""`torchml select`: which of a table's features tell its classes apart."""
+"""`torchml select`: which of a table's features tell about its label."""
 
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-import torchml
+import torchml.files
+from torchml import reports
 from torchml.cli.run import Run
-from torchml.cli.terminal import say
+from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
-
-if TYPE_CHECKING:
-    from torchml.files.table import Table
 
 MOST_CLASSES = 100
 
 
 class Rule(StrEnum):
+    joint = "joint"
     score = "score"
     pca = "pca"
+
+
+class Target(StrEnum):
+    auto = "auto"
+    classes = "classes"
+    number = "number"
 
 
 def command(
     file: Annotated[Path, typer.Argument(help="A table with a row for each case.")],
     run: Run,
-    label: Annotated[str, typer.Option(help="The column of classes: a name, or a position from 0.")],
+    label: Annotated[str, typer.Option(help="The column to predict: a name, or a position from 0.")],
     reading: Reading = DEFAULT,
-    rule: Annotated[Rule, typer.Option(help="Select by mutual information, or PCA loadings.")] = Rule.score,
+    rule: Annotated[
+        Rule, typer.Option(help="Select by what a feature adds to the others, by its own score, or by PCA loadings.")
+    ] = Rule.joint,
     keep: Annotated[int | None, typer.Option(help="Keep this many of the best.", min=1)] = None,
     features: Annotated[list[str] | None, typer.Option(help="Keep your own choice.", metavar="A,B")] = None,
     positive: Annotated[
         str | None, typer.Option(help="The class that sensitivity is of.", show_default="the rarer of two")
     ] = None,
     compare_rows: Annotated[
-        int, typer.Option(help="Compare classifiers on at most this many rows; 0 for no comparison.", min=0)
+        int, typer.Option(help="Compare models on at most this many rows; 0 for no comparison.", min=0)
     ] = 2000,
+    target: Annotated[Target, typer.Option(help="Whether the label holds classes or a number.")] = Target.auto,
 ) -> dict[str, Any]:
-    """Rank and select features, draw them as circle segments, and compare classifiers."""
-    import pandas as pd
-
-    from torchml.files.table import listed, read_table
-    from torchml.plots.selection import circle_segments
-
+    """Rank and select features, draw them as circle segments, and compare models."""
     with run.start("select"):
-        table = read_table(file, reading)
+        table = torchml.files.read_table(file, reading)
         label = table.column(label)
-        names = [name for name in table.numeric if name != label]
+        names = [name for name in table.features if name != label]
+        if not names:
+            raise InputError(f"{table.path} has no features beside {label!r}: name them with --use")
         say(table.describe([*names, label]))
-        labels, x = _labels(table, label), table.numbers(names, gaps=True)
-        selectors = {str(each): torchml.FeatureSelector(each.value, keep) for each in Rule}
-        if features:
-            chosen = table.choose(features)
-            if unfit := [name for name in chosen if name not in names]:
-                raise InputError(f"--features: {listed(unfit)} is not among the features {listed(names)}")
-            selectors["own"] = torchml.FeatureSelector(rule.value, chosen=[names.index(name) for name in chosen])
+        labels = _complete_labels(table, label, target)
+        frame = table.typed(names)
 
-        model = torchml.FeatureSelector(**selectors["own" if features else rule].arguments)
-        run.fit(model, pd.DataFrame(x, columns=names), labels=labels)
-        selected = [names[position] for position in model.selected]
-        ranking = pd.DataFrame({"feature": names, "score": model.scores.float().numpy()})
-        ranking = ranking.assign(selected=ranking["feature"].isin(selected))
+        chosen = _chosen(table, features, names) if features else None
+        model = torchml.FeatureSelector(rule.value, None if chosen else keep, chosen, target.value)
+        run.fit(model, frame, labels=labels)
         run.save_model(model, columns=names)
-        run.save_csv("ranking.csv", ranking.sort_values("score", ascending=False, kind="stable"))
-        run.save_csv("reduced.csv", table.frame.drop(columns=list(set(names) - set(selected))))
-        picture = circle_segments(x, labels, model.scores, model.selected, names)
-        run.save_figure("circle_segments.png", picture)
-        run.metrics.update(rows=len(table), classes=Counter(labels), selected=selected)
-        say(f"Selected {len(selected)} of {len(names)} features: {listed(selected)}")
-        if compare_rows:
-            _compare(x, labels, selectors, positive, compare_rows, run)
+        if is_first_process():
+            options = {"compare_rows": compare_rows, "positive": positive, "seed": run.seed}
+            report = reports.selection_report(model, frame, labels, **options)
+            report.tables["reduced.csv"] = _reduced(table, names, model.names)
+            run.write(report)
     return run.metrics
 
 
 def apply(model: Any, notes: dict[str, Any], files: list[Path], run: Run, reading: Reading) -> None:
-    from torchml.files.table import read_table
-
     if len(files) > 1:
         raise InputError(f"a selection is applied to one table, not {len(files)}")
-    table = read_table(files[0], reading)
+    table = torchml.files.read_table(files[0], reading)
     names = table.match(notes["columns"])
-    selected = [names[position] for position in model.selected]
+    positions, words = model.selected.tolist(), model.preparer.words
+    selected = [names[position] for position in positions]
     say(table.describe(selected))
-    table.numbers(selected, gaps=True)
-    run.save_csv("reduced.csv", table.frame.drop(columns=list(set(names) - set(selected))))
-    run.metrics.update(rows=len(table), selected=selected)
+    table.typed(selected, [names[position] for position in positions if words[position] is not None])  # a check
+
+    report = reports.Report(f"{len(selected)} of {len(names):,} features kept")
+    report.findings = [f"Kept the selected features: {torchml.files.listed(selected)}"]
+    report.metrics = {"rows": len(table), "selected": selected}
+    report.tables["reduced.csv"] = _reduced(table, names, selected)
+    run.write(report)
 
 
-def demo(folder: Path) -> str:
-    import numpy as np
-    import pandas as pd
-
-    random = np.random.default_rng(0)
-    ill = random.random(300) < 0.35
-    cases = pd.DataFrame(random.normal(size=(300, 12)), columns=[f"test_{n}" for n in range(12)])
-    cases[["test_2", "test_5", "test_9"]] += np.outer(ill, [1.8, -1.4, 1.2])
-    cases.round(3).assign(state=np.where(ill, "ill", "well")).to_csv(folder / "cases.csv", index=False)
-    found = command(folder / "cases.csv", Run(folder / "select"), "state", compare_rows=0)["selected"]
-    return f"Of 12 made-up tests, three of which differ between the classes, select kept {', '.join(found)}."
+def _reduced(table: "torchml.files.Table", features: list[str], selected: list[str]) -> Any:
+    return table.frame.drop(columns=list(set(features) - set(selected)))
 
 
-def _labels(table: "Table", column: str) -> list[str]:
-    from torchml.files.numbers import is_gap
+def _chosen(table: "torchml.files.Table", wanted: list[str], features: list[str]) -> list[str]:
+    chosen = table.choose(wanted)
+    if unfit := [name for name in chosen if name not in features]:
+        listed = torchml.files.listed
+        raise InputError(f"--features: {listed(unfit)} is not among the features {listed(features)}")
+    return chosen
 
-    labels, where = table.classes(column), f"{table.path}, column {column!r}"
-    sizes = Counter(labels)
-    for gap in (label for label in sizes if is_gap(label) and label.lower() != "none"):
-        row = table.rows[labels.index(gap)]
+
+def _complete_labels(table: "torchml.files.Table", column: str, target: Target) -> Any:
+    labels = torchml.files.read_labels(table, column, target.value)
+    where = f"{table.path}, column {column!r}"
+    if labels.isna().any():
+        row = table.rows[labels.isna().argmax()]
         raise InputError(f"{where}: the label of row {row} is missing: fill it in, or give --skip {row}")
+    sizes = Counter(labels)
     if len(sizes) == 1:
         raise InputError(f"{where} has one class only, {labels[0]!r}: give --label a column with two or more")
-    if len(sizes) > min(MOST_CLASSES, len(labels) / 2):
-        raise InputError(f"{where} has {len(sizes):,} different values: give --label a column of classes")
-    say("  classes: " + ", ".join(f"{name[:30]} ({size:,})" for name, size in sizes.most_common(12)))
+    if labels.dtype.kind == "f":
+        say(f"  {column} is taken as a number to predict. If its values are classes, give --target classes.")
+    elif len(sizes) > min(MOST_CLASSES, len(labels) / 2):
+        raise InputError(f"{where} has {len(sizes):,} different values: give --label a column of classes or numbers")
+    else:
+        say("  classes: " + ", ".join(f"{name[:30]} ({size:,})" for name, size in sizes.most_common(12)))
     return labels
-
-
-def _compare(x: Any, labels: list[str], selectors: dict, positive: str | None, most: int, run: Run) -> None:
-    import numpy as np
-
-    from torchml.selection.comparison import compare
-    from torchml.training.fit import fit
-
-    # An even pick from the rows in class order keeps each class's share.
-    shuffled = np.random.default_rng(run.seed).permutation(len(x))
-    by_class = shuffled[np.argsort(np.array(labels)[shuffled], kind="stable")]
-    rows = np.sort(by_class[np.linspace(0, len(x) - 1, min(most, len(x))).astype(int)])
-    sizes = Counter(labels)
-    if positive is None and len(sizes) == 2:
-        positive = min(sorted(sizes), key=sizes.__getitem__)
-
-    def quietly(*arguments: Any, **options: Any) -> Any:
-        return fit(*arguments, **options, accelerator="cpu", enable_progress_bar=False)
-
-    say(f"Ten runs on {len(rows):,} rows; sensitivity is " + (f"of {positive}" if positive else "the classes' mean"))
-    table = compare(x[rows], np.array(labels)[rows], selectors, quietly, positive, run.seed).round(4)
-    run.save_csv("comparison.csv", table)
-    run.metrics.update(positive=positive, comparison=table.to_dict("records"))
-    say(table.to_string(index=False, float_format="{:.3f}".format, formatters={"features": "{:.1f}".format}))

@@ -4,6 +4,7 @@ from .folders import FolderBusyError as FolderBusyError
 from .folders import RunFolder as RunFolder
 from .images import list_images as list_images
 from .images import read_image as read_image
+from .labels import read_labels as read_labels
 from .models import load as load
 from .models import read_notes as read_notes
 from .models import save as save

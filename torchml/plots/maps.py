@@ -1,6 +1,7 @@
 """Self-organizing maps, drawn on their own lattice."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,63 +10,116 @@ import torch
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from torch import Tensor
 
 from torchml.plots import figure, plain
+from torchml.plots.cells import Edge, borders, outlines
+from torchml.tables.wording import amounts
 
 if TYPE_CHECKING:
     from torchml.som.lattice import Lattice
 
 MOST_PLANES, MOST_NAMES = 36, 20
+MOST_WORDS = 7  # in the key of a category's plane
+EXTREME = 0.02  # the share of the units at each end that lie beyond a colour scale
+GREY = "#d9d9d9"
+SMALL_KEY: dict[str, Any] = {
+    "fontsize": 8,
+    "frameon": False,
+    "handlelength": 0.8,
+    "borderaxespad": 0,
+    "handletextpad": 0.4,
+}
 
 
-def u_matrix(lattice: "Lattice", values: Tensor) -> Figure:
+def u_matrix(lattice: "Lattice", values: Tensor, clusters: Tensor | None = None) -> Figure:
     """Dark ridges are where neighbouring units lie far apart: the borders of clusters."""
-    return _single(lattice, values, "U-matrix: mean distance to the neighbours", "bone_r")
+    return _single(lattice, values, "U-matrix: mean distance to the neighbours", "bone_r", clusters)
 
 
-def hits(lattice: "Lattice", counts: Tensor) -> Figure:
-    return _single(lattice, counts.float().where(counts > 0, torch.nan), "Rows in each unit", "YlGnBu")
+def hits(lattice: "Lattice", counts: Tensor, clusters: Tensor | None = None) -> Figure:
+    return _single(lattice, counts.float().where(counts > 0, torch.nan), "Rows in each unit", "YlGnBu", clusters)
 
 
-def planes(lattice: "Lattice", weights: Tensor, names: Sequence[Any] = ()) -> Figure:
-    """One map for each feature, coloured by the units' values."""
+def planes(
+    lattice: "Lattice",
+    weights: Tensor,
+    names: Sequence[Any] = (),
+    clusters: Tensor | None = None,
+    shades: Tensor | None = None,
+    words: Sequence[Sequence[str] | None] = (),
+) -> Figure:
+    """One map for each column, coloured by the units' values, with the borders of their `clusters`.
+
+    Args:
+        shades: What to colour by, if it is not the values themselves but rises with them, as a logarithm does.
+        words: For each column of categories, the words that its values are positions in.
+    """
     names = list(names or range(weights.shape[1]))[:MOST_PLANES]
     width, height = _size(lattice, 2.3)
-    n_columns = min(math.ceil(math.sqrt(len(names) * 1.4 * height / width)), len(names))
+    key_width = 1.5 if any(words) else 0.9
+    n_columns = min(math.ceil(math.sqrt(len(names) * 1.2 * height / (width + key_width))), len(names))
     n_rows = math.ceil(len(names) / n_columns)
-    made = figure(n_columns * (width + 0.9), n_rows * (height + 0.4) + 0.1)
+    made = figure(n_columns * (width + key_width), n_rows * (height + 0.4) + 0.1)
+    edges = _borders(lattice, clusters)
     for number, name in enumerate(names):
         axes = made.add_subplot(n_rows, n_columns, number + 1)
         axes.set_title(plain(name, 28), fontsize=10)
-        bar = made.colorbar(_paint(axes, lattice, weights[:, number]), cax=axes.inset_axes((1.03, 0, 0.05, 1)))
-        bar.ax.tick_params(labelsize=8)
-        bar.ax.locator_params(nbins=4)
+        values = weights[:, number]
+        own_words = words[number] if words else None
+        if own_words is None:
+            _paint_amounts(axes, lattice, values, values if shades is None else shades[:, number])
+        else:
+            keys = _paint_words(axes, lattice, values.long(), own_words, MOST_WORDS, 17)
+            axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), **SMALL_KEY)
+        _outline(axes, edges)
     if len(names) < weights.shape[1]:
         made.suptitle(f"The first {len(names)} of {weights.shape[1]} columns")
     return made
 
 
-def classes(lattice: "Lattice", codes: Tensor, names: Sequence[Any], title: str = "Classes") -> Figure:
+def classes(
+    lattice: "Lattice", codes: Tensor, names: Sequence[Any], title: str = "Classes", clusters: Tensor | None = None
+) -> Figure:
     """Each unit in the colour of its class or cluster, given as a position in `names`."""
-    palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
-    colours = [palette(code % palette.N) for code in range(len(names))]
     width, height = _size(lattice, 6)
-    made = figure(width + 2, height + 0.8)
+    longest = min(max(len(str(name)) for name in names), 70)
+    made = figure(width + 1 + longest / 13, max(height, min(len(names), MOST_NAMES) / 4.5) + 0.8)
     axes = made.subplots()
-    _paint(axes, lattice, codes, ListedColormap(colours)).set_clim(-0.5, len(names) - 0.5)
-    keys = [Patch(color=colour, label=plain(name, 22)) for colour, name in zip(colours, names, strict=True)]
-    made.legend(handles=keys[:MOST_NAMES], loc="outside right center", frameon=False)
+    keys = _paint_words(axes, lattice, codes, names, MOST_NAMES, longest)
+    made.legend(handles=keys, loc="outside right center", frameon=False)
+    _outline(axes, _borders(lattice, clusters))
     axes.set_title(plain(title))
     return made
 
 
+def colour_limits(values: np.ndarray) -> tuple[float, float]:
+    """The ends of a colour scale that a few extreme units cannot stretch."""
+    known = np.sort(values[np.isfinite(values)])
+    if len(known) == 0:
+        return 0.0, 1.0
+    n_beyond = math.ceil(EXTREME * len(known))
+    inner = known[n_beyond:-n_beyond]
+    if len(inner) == 0 or inner[0] == inner[-1]:
+        inner = known
+    return float(inner[0]), float(inner[-1])
+
+
+def word_colours(codes: Sequence[int], most: int) -> dict[int, str]:
+    """A colour for each of the `most` commonest codes. Small codes keep theirs from one figure to the next."""
+    shown = sorted(code for code, _ in Counter(codes).most_common(most))
+    paired = [to_hex(colour) for colour in colormaps["tab20"](range(20))]
+    palette = paired[::2] + paired[1::2]  # the strong shades first
+    places = shown if shown[-1] < len(palette) else range(len(shown))
+    return {code: palette[place] for code, place in zip(shown, places, strict=True)}
+
+
 def overview(lattice: "Lattice", weights: Tensor, u_matrix: Tensor, rows: Tensor) -> Figure:
     """The net of units over the rows, in the rows' two principal directions, beside the U-matrix."""
-    rows = rows.double().nan_to_num(0) + rows.isnan() * weights.mean(0)
+    rows = torch.where(rows.isnan(), weights.mean(0), rows).double()
     mean = rows.mean(0)
     directions = torch.linalg.svd((rows - mean)[:500], full_matrices=False).Vh[:2]
     directions = directions * directions.sum(1, keepdim=True).sign()
@@ -95,7 +149,7 @@ def receptive_fields(lattice: "Lattice", x: Tensor, winners: Tensor, lags: int =
     width, height = _size(lattice, 8)
     made = figure(width, height + 0.5)
     axes = made.subplots()
-    axes.add_collection(PolyCollection(_cells(lattice), facecolors="#f3f3f3", edgecolors="white"))
+    axes.add_collection(PolyCollection(outlines(lattice), facecolors="#f3f3f3", edgecolors="white"))
     axes.add_collection(LineCollection(curves.tolist(), colors="#1f4e79", linewidths=1))
     axes.plot(*curves[:, -1].T, ".", color="#b4532a", markersize=4)
     _frame(axes)
@@ -103,13 +157,46 @@ def receptive_fields(lattice: "Lattice", x: Tensor, winners: Tensor, lags: int =
     return made
 
 
-def _single(lattice: "Lattice", values: Tensor, title: str, colours: str) -> Figure:
+def _single(lattice: "Lattice", values: Tensor, title: str, colours: str, clusters: Tensor | None) -> Figure:
     width, height = _size(lattice, 6)
     made = figure(width + 1.2, height + 0.8)
     axes = made.subplots()
-    made.colorbar(_paint(axes, lattice, values, colours), cax=axes.inset_axes((1.03, 0, 0.035, 1)))
+    painted = _paint(axes, lattice, values, colours)
+    painted.set_clim(colour_limits(np.ma.filled(painted.get_array(), np.nan)))
+    made.colorbar(painted, cax=axes.inset_axes((1.03, 0, 0.035, 1)), extend="max")
+    _outline(axes, _borders(lattice, clusters))
     axes.set_title(title)
     return made
+
+
+def _paint_amounts(axes: Axes, lattice: "Lattice", values: Tensor, shades: Tensor) -> None:
+    painted = _paint(axes, lattice, shades)
+    shades, values = (each.detach().cpu().double().sort().values for each in (shades, values))
+    low, high = colour_limits(shades.numpy())
+    painted.set_clim(low, high)
+    bar = axes.figure.colorbar(painted, cax=axes.inset_axes((1.03, 0, 0.05, 1)), extend="both")
+    ticks = np.unique(np.linspace(low, high, 4))
+    bar.set_ticks(ticks.tolist(), labels=amounts(np.interp(ticks, shades, values)), fontsize=8)
+
+
+def _paint_words(
+    axes: Axes, lattice: "Lattice", codes: Tensor, words: Sequence[Any], most: int, longest: int
+) -> list[Patch]:
+    """The key, for a legend."""
+    colours = word_colours(codes.tolist(), most)
+    palette = ListedColormap([colours.get(code, GREY) for code in range(len(words))])
+    _paint(axes, lattice, codes, palette).set_clim(-0.5, len(words) - 0.5)
+    return [Patch(color=colour, label=plain(words[code], longest)) for code, colour in colours.items()]
+
+
+def _borders(lattice: "Lattice", clusters: Tensor | None) -> list[Edge]:
+    return [] if clusters is None else borders(outlines(lattice), clusters.tolist())
+
+
+def _outline(axes: Axes, edges: list[Edge]) -> None:
+    """White under black shows on any colour."""
+    for colour, width in [("white", 2.0), ("black", 0.9)]:
+        axes.add_collection(LineCollection(edges, colors=colour, linewidths=width, capstyle="round"), autolim=False)
 
 
 def _paint(axes: Axes, lattice: "Lattice", values: Tensor, colours: Any = "viridis") -> Any:
@@ -119,7 +206,7 @@ def _paint(axes: Axes, lattice: "Lattice", values: Tensor, colours: Any = "virid
     if lattice.topology == "rectangular":
         painted = axes.imshow(numbers.reshape(lattice.shape), colours, interpolation="nearest")
     else:
-        painted = PolyCollection(_cells(lattice), array=numbers, cmap=colours, edgecolors="face", linewidths=0.3)
+        painted = PolyCollection(outlines(lattice), array=numbers, cmap=colours, edgecolors="face", linewidths=0.3)
         axes.add_collection(painted)
     _frame(axes)
     return painted
@@ -136,28 +223,3 @@ def _size(lattice: "Lattice", longest: float) -> tuple[float, float]:
     extent = lattice.positions.amax(0) + 1
     width, height = (longest * extent / extent.max()).clamp(min=longest / 4).tolist()
     return width, height
-
-
-def _cells(lattice: "Lattice") -> Any:
-    """The corners of each unit's cell."""
-    centres = lattice.positions.numpy()
-    if lattice.topology == "random":
-        return _nearest_regions(lattice)
-    n_corners, reach, first = {"rectangular": (4, 0.5**0.5, 45), "hexagonal": (6, 3**-0.5, 30)}.get(
-        lattice.topology, (3, 1, 90)
-    )
-    angles = np.radians(first + 360 * np.arange(n_corners) / n_corners)
-    corners = reach * np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    flipped = (lattice.cells.sum(1) % 2).numpy() * (n_corners == 3)
-    return centres[:, None] + corners * (1 - 2 * flipped)[:, None, None]
-
-
-def _nearest_regions(lattice: "Lattice") -> list[np.ndarray]:
-    from scipy.spatial import Voronoi
-
-    rows, columns = lattice.shape
-    around = type(lattice)((rows + 4, columns + 4), "hexagonal")  # a fence of points closes the outer cells
-    outside = ((around.cells < 2) | (around.cells >= torch.tensor([rows + 2, columns + 2]))).any(1)
-    fence = (around.positions - around.positions[2 * (columns + 4) + 2])[outside]
-    voronoi = Voronoi(torch.cat([lattice.positions, fence]).numpy())
-    return [voronoi.vertices[voronoi.regions[region]] for region in voronoi.point_region[: len(lattice)]]

@@ -1,5 +1,6 @@
 """Circle segments (Ankerst, Keim and Kriegel 1996)."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,31 +19,39 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MOST_FEATURES, MOST_ROWS, MOST_RINGS = 100, 20_000, 80
+RINGS_PER_ROOT = 1.5  # of the rows: with more rows there are more rings, and each is less noisy
 PIXELS, HOLE = 1000, 0.12
 CLASSES = ["#222222", "#57b36b", "#9467bd", "#e7a1cf", "#8c564b", "#17becf", "#bcbd22", "#cccccc"]
 
 
 def circle_segments(
-    x: Any, labels: Any, scores: "Tensor", selected: "Tensor", names: Sequence[str] | None = None
+    x: Any,
+    labels: Any,
+    scores: "Tensor",
+    selected: "Tensor",
+    names: Sequence[str] | None = None,
+    class_names: Sequence[Any] | None = None,
+    categories: Sequence[int] = (),
 ) -> Figure:
     """A slice for the class and one for each feature, clockwise from the best score.
 
     The rows run outward, sorted by class, and a ring's colour is the mean rank of its rows' values. So noise
-    is pale, and a feature that tells the classes apart changes colour at the circles between them.
+    is pale, and a feature that tells the classes apart changes colour at the circles between them. With
+    `class_names`, the labels are positions in it. The columns at `categories` hold codes, which have no order of
+    their own and are ranked by their rows' mean class.
     """
-    classes, numbers = np.unique(np.asarray(labels).astype(str), return_inverse=True)
-    rows = np.argsort(numbers, kind="stable")[:: 1 + len(numbers) // MOST_ROWS]
+    classes, numbers = np.unique(np.asarray(labels), return_inverse=True)
+    classes = classes if class_names is None else np.array(class_names, dtype=object)[classes]
+    stride = math.ceil(len(numbers) / MOST_ROWS)
+    rows = np.argsort(numbers, kind="stable")[::stride]
     merit, kept = scores.cpu().numpy(), set(selected.tolist())
-    features = np.argsort(-merit, kind="stable")[:MOST_FEATURES]
-    values = pd.DataFrame(np.asarray(x)[np.ix_(rows, features)])
-    places = (values.rank() - 0.5) / values.count()
+    drawn = sorted(range(len(merit)), key=lambda feature: (feature not in kept, -merit[feature]))[:MOST_FEATURES]
+    features = sorted(drawn, key=lambda feature: -merit[feature])
+    values = pd.DataFrame(np.asarray(x)[np.ix_(rows, features)], columns=features)
+    for feature in set(categories) & set(values):
+        values[feature] = pd.Series(numbers[rows]).groupby(values[feature], dropna=False).transform("mean")
 
-    # No ring holds two classes, and even the rarest class has one.
-    per_ring = max(np.sqrt(len(rows)) / 1.5, len(rows) / MOST_RINGS)
-    groups = values.groupby(numbers[rows])
-    sizes = np.bincount(numbers[rows])[numbers[rows]]
-    rings = groups.cumcount() * np.ceil(sizes / per_ring) // sizes
-    means = places.groupby([numbers[rows], rings]).mean()
+    means = _ring_means(values, numbers[rows])
     owners = means.index.get_level_values(0).to_numpy()
     palette = to_rgba_array(CLASSES)[np.arange(len(classes)) % len(CLASSES)]
     scale = ScalarMappable(Normalize(0.1, 0.9), colormaps["coolwarm"].with_extremes(bad="white"))
@@ -70,6 +79,16 @@ def circle_segments(
     return made
 
 
+def _ring_means(values: pd.DataFrame, numbers: np.ndarray) -> pd.DataFrame:
+    """The mean rank of each column, from 0 to 1, by class and ring. No ring holds two classes, and each has one."""
+    places = (values.rank() - 0.5) / values.count()
+    per_ring = max(np.sqrt(len(values)) / RINGS_PER_ROOT, len(values) / MOST_RINGS)
+    class_sizes = np.bincount(numbers)[numbers]
+    rings_of_class = np.ceil(class_sizes / per_ring)
+    rings = values.groupby(numbers).cumcount() * rings_of_class // class_sizes
+    return places.groupby([numbers, rings]).mean()
+
+
 def _disc(colours: np.ndarray) -> np.ndarray:
     """(rings, slices, RGBA) as a picture, with the first slice at the top."""
     n_rings, n_slices, _ = colours.shape
@@ -90,11 +109,11 @@ def _mark(axes: Axes, number: int, n_slices: int, text: str, length: float, bold
     reach = 0.1 * length
     axes.add_patch(Wedge((0, 0), 1.015 + reach, angle - half, angle + half, width=reach, color=colour, lw=0))
     right, up = 1.13 * np.cos(np.radians(angle)), 1.13 * np.sin(np.radians(angle))
-    left = angle < -90
+    on_the_left = angle < -90
     turned: dict[str, Any] = {
-        "rotation": angle + 180 * left,
+        "rotation": angle + 180 if on_the_left else angle,
         "rotation_mode": "anchor",
-        "ha": "right" if left else "left",
+        "ha": "right" if on_the_left else "left",
     }
     style: dict[str, Any] = {"color": colour, "weight": "bold" if bold else "normal", "size": 9 if n_slices < 50 else 7}
     axes.text(right, up, text, va="center", **turned, **style)

@@ -6,3 +6,5 @@ from .page import Page as Page
 from .page import Section as Section
 from .report import Report as Report
 from .scenes import scenes_report as scenes_report
+from .selection import selection_report as selection_report
+from .som import som_report as som_report

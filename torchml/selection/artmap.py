@@ -1,6 +1,7 @@
 """Fuzzy ARTMAP (Carpenter, Grossberg, Markuzon, Reynolds and Rosen 1992)."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ class FuzzyARTMAP(Learner):
         self.learning_rate = positive("learning_rate", learning_rate, at_most=1)
         self.epochs = count("epochs", epochs)
         self.shuffle = shuffle
-        self.low, self.span = empty(), empty()
+        self.low = empty()
+        self.span = empty()
         self.weights = frozen()  # (categories, 2 features)
         self.members = empty(torch.bool)  # (classes, categories): the map field
         self.class_names = empty(torch.uint8)
@@ -82,7 +84,7 @@ class FuzzyARTMAP(Learner):
         """Each row's label: a tensor if the labels were numbers, and otherwise an array."""
         self.check()
         data = self.read(inputs).in_batches(1 + block_values(self.low.device) // self.weights.numel())
-        owners = self.members.byte().argmax(0)
+        owners = self._owners()
         numbers = self.evaluate(lambda x: owners[self._distances(x).argmin(-1)], data)
         if any(isinstance(name, str) for name in self.classes):
             return np.array(self.classes, dtype=object)[numbers.cpu().numpy()]
@@ -93,56 +95,79 @@ class FuzzyARTMAP(Learner):
         shortfall = (self.weights.T.contiguous() - self.complement_code(x)[..., None]).relu_().sum(-2)
         return (self.choice + shortfall) / (self.choice + self.weights.sum(1))
 
+    def measures(self, data: Data) -> dict[str, float]:
+        if data.labels is None:
+            return {}
+        guesses = self.predict(data)
+        guesses = guesses.cpu().numpy() if isinstance(guesses, Tensor) else guesses
+        return {"accuracy": float(np.mean(guesses == data.labels))}
+
     def steps(self, data: Data, state: State) -> Steps:
-        names, classes = number_classes(data.labels)
+        names, numbers = number_classes(data.labels)
         if not self.fitted:
-            low = torch.stack([block.amin(0) for block in data.blocks()]).amin(0)
-            span = torch.stack([block.amax(0) for block in data.blocks()]).amax(0) - low
-            self.keep(low=low, span=span.where(span > 0, 1), weights=torch.empty(0, 2 * len(low)))
+            self._fit_ranges(data)
         known = list(dict.fromkeys(self.classes + names))  # a warm start may bring new classes
-        classes = torch.tensor([known.index(name) for name in names])[classes]
-        owners = self.members.byte().argmax(0).tolist() if len(self.weights) else []
-        steps_an_epoch, order = math.ceil(len(data) / ROWS_A_STEP), None
+        classes = torch.tensor([known.index(name) for name in names])[numbers]
+        owners = self._owners().tolist() if len(self.weights) else []
+        steps_an_epoch = math.ceil(len(data) / ROWS_A_STEP)
+        parts: Sequence[Tensor] = ()
         for step in range(state.get("step", 0), self.epochs * steps_an_epoch):
             epoch, part = divmod(step, steps_an_epoch)
-            if part == 0 or order is None:
-                order = self._order(data, epoch)
-            rows = order[part * ROWS_A_STEP :][:ROWS_A_STEP]
-            ascending, places = rows.sort()
+            if part == 0 or not parts:
+                parts = self._order(data, epoch).split(ROWS_A_STEP)
+            ascending, places = parts[part].sort()
             coded = self.complement_code(data[ascending])[places.argsort()]
-            # Every row waits for the one before it, so a GPU would only add its latency.
-            weights = self._present(coded.cpu().double(), classes[rows].tolist(), owners)
+            weights = self._present(coded.cpu().double().numpy(), classes[parts[part]].tolist(), owners)
             members = torch.arange(len(known))[:, None] == torch.tensor(owners)
             self.keep(weights=weights, members=members, class_names=encode(known))
             state["step"] = step + 1
             yield {"categories": len(owners)}
 
+    def _fit_ranges(self, data: Data) -> None:
+        extremes = torch.cat([torch.stack(block.aminmax(dim=0)) for block in data.blocks()])
+        low, high = extremes.aminmax(dim=0)
+        self.keep(low=low, span=torch.where(high > low, high - low, 1), weights=torch.empty(0, 2 * len(low)))
+
+    def _owners(self) -> Tensor:
+        """Each category's class."""
+        return self.members.byte().argmax(0)
+
     def _order(self, data: Data, epoch: int) -> Tensor:
         return torch.randperm(len(data), generator=data.generator(epoch)) if self.shuffle else torch.arange(len(data))
 
-    @torch.no_grad()
-    def _present(self, rows: Tensor, classes: list[int], owners: list[int]) -> Tensor:
-        """The weights after learning these rows. The classes of new categories are added to `owners`."""
-        store = torch.cat([self.weights.cpu().double(), torch.empty_like(rows)])
-        sizes, norm = store.sum(1) + self.choice, self.n_features
-        unused = norm / (self.choice + 2 * norm)  # the choice of a category whose weights are still all 1
+    def _present(self, rows: np.ndarray, classes: list[int], owners: list[int]) -> Tensor:
+        """The weights after learning these rows. The classes of new categories are added to `owners`.
+
+        Every row waits for the one before it, so the cost of a call counts most, and NumPy's is the least.
+        """
+        store = np.concatenate([self.weights.detach().cpu().double().numpy(), np.empty_like(rows)])
+        sizes = np.zeros(len(store))
+        sizes[: len(owners)] = store[: len(owners)].sum(1)
         for coded, label in zip(rows, classes, strict=True):
-            overlaps = torch.minimum(coded, store[: len(owners)]).sum(1)
-            choices = overlaps / sizes[: len(owners)]
-            winner, vigilance = len(owners), self.vigilance
-            while owners:
-                choice, best = choices.masked_fill_(overlaps < vigilance * norm, 0).max(0)
-                if choice.item() < unused:
-                    break
-                if owners[best] == label:
-                    winner = int(best)
-                    break
-                vigilance = overlaps[best].item() / norm + TRACKING
-            w = store[winner]
-            if winner == len(owners):
+            overlaps = np.minimum(coded, store[: len(owners)]).sum(1)
+            winner = self._resonating(overlaps, sizes[: len(owners)], owners, label)
+            if winner is None:
+                winner = len(owners)
                 owners.append(label)
-                w.copy_(coded)
+                store[winner] = coded
             else:
-                w.lerp_(torch.minimum(coded, w), self.learning_rate)
-            sizes[winner] = w.sum() + self.choice
-        return store[: len(owners)]
+                shrunk = np.minimum(coded, store[winner])
+                store[winner] = self.learning_rate * shrunk + (1 - self.learning_rate) * store[winner]
+            sizes[winner] = store[winner].sum()
+        return torch.from_numpy(store[: len(owners)])
+
+    def _resonating(self, overlaps: np.ndarray, sizes: np.ndarray, owners: list[int], label: int) -> int | None:
+        """The category of class `label` that the search ends at, or None if the row needs a new one."""
+        norm = len(self.low)  # |I|, for any row
+        unused = norm / (self.choice + 2 * norm)  # the choice of a category whose weights are still all 1
+        choices = overlaps / (self.choice + sizes)
+        vigilance = self.vigilance
+        while owners:
+            choices[overlaps < vigilance * norm] = 0
+            best = int(choices.argmax())
+            if choices[best] < unused:
+                break
+            if owners[best] == label:
+                return best
+            vigilance = overlaps[best] / norm + TRACKING
+        return None

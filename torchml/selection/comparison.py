@@ -1,95 +1,151 @@
-"""The paper's Table 7: four classifiers, with all features and with each selection."""
+"""The paper's Table 7: several models, with all features and with each selection, beside a guess that uses none."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.impute import SimpleImputer
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, r2_score
 from sklearn.model_selection import RepeatedStratifiedKFold
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import SVC, SVR
 
+from torchml.data import Data
 from torchml.errors import InputError
 from torchml.selection.artmap import FuzzyARTMAP
-from torchml.selection.classes import number_classes
+from torchml.selection.classes import Target, stratified_rows
 from torchml.selection.selector import FeatureSelector
+from torchml.tables.preparer import TablePreparer
 
 FOLDS, REPEATS = 5, 2
+MLP = {"hidden_layer_sizes": (16,), "solver": "lbfgs", "alpha": 1.0, "max_iter": 100}
+BASELINE = "none"  # the selection of the guess that uses no feature
+
+Run = tuple[np.ndarray, np.ndarray]  # the truth and the guesses, for the test rows of a fold
 
 
 def compare(
-    x: np.ndarray,
+    inputs: Any,
     labels: Any,
     selectors: Mapping[str, FeatureSelector],
-    fit: Callable[..., Any],
+    most_rows: int = 2000,
     positive: Any = None,
+    target: str = "auto",
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Accuracy, sensitivity and specificity over ten runs: five stratified folds, twice.
+    """How well each model does on left-out rows, over ten runs: five stratified folds, twice.
 
-    Selection, imputation and scaling see only the training rows of each run. `fit` is `torchml.fit`.
-    Sensitivity is of the `positive` class: by default the rarer of two, or else the mean over all classes.
+    Selection and scaling see only the training rows of each run. Classes get accuracy, sensitivity and
+    specificity. Those two are of the `positive` class: by default the rarer of two, or else the mean over all
+    classes. A number gets R^2 and the mean absolute error.
     """
-    names, numbers = number_classes(labels)
-    y = numbers.numpy()
-    sizes = np.bincount(y)
-    if np.sort(sizes)[-2] < FOLDS:
-        raise InputError(f"comparing classifiers needs two classes of at least {FOLDS} rows each: add rows")
-    if positive is not None and positive not in names:
-        raise InputError(f"the positive class {positive!r} is not among the labels {names}")
-    scored = [names.index(positive)] if positive is not None else [sizes.argmin()] if len(names) == 2 else ...
+    goal = Target.of(labels, target)
+    data = TablePreparer().read(inputs).seeded(seed)
+    rows = stratified_rows(goal.numbers, most_rows, data.generator())
+    truth = (goal.numbers if goal.values is None else goal.values).numpy()
+    data = data.annotated(truth, None).select(rows)
+    strata = goal.numbers[rows].numpy()
+    if np.sort(np.bincount(strata, minlength=2))[-2] < FOLDS:
+        raise InputError(f"comparing models needs two classes or ranges of at least {FOLDS} rows each: add rows")
+    positive = positive_class(goal, positive)
+    kind = "classes" if goal.values is None else "number"
 
-    confusions: dict[tuple[str, str], list[np.ndarray]] = {}
-    widths: dict[str, list[int]] = {}
+    runs: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    widths: dict[str, list[int]] = defaultdict(list)
+    folds = RepeatedStratifiedKFold(n_splits=FOLDS, n_repeats=REPEATS, random_state=seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The least populated class")
-        for train, test in RepeatedStratifiedKFold(n_splits=FOLDS, n_repeats=REPEATS, random_state=seed).split(x, y):
-            prepare = make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
-            z = prepare.fit(x[train]).transform(x)
-            choices = {"all": list(range(x.shape[1]))}
-            for name, selector in selectors.items():
-                choices[name] = fit(selector, x[train], labels=y[train], seed=seed).selected.tolist()
-            for name, columns in choices.items():
-                widths.setdefault(name, []).append(len(columns))
-                guesses = _classify(z[train][:, columns], y[train], z[test][:, columns], fit, seed)
-                for classifier, guess in guesses.items():
-                    confusion = confusion_matrix(y[test], guess, labels=range(len(names)))
-                    confusions.setdefault((name, classifier), []).append(confusion)
-    return pd.DataFrame(
-        {"selection": name, "features": np.mean(widths[name]), "classifier": classifier}
-        | _rates(np.stack(runs), scored)
-        for (name, classifier), runs in confusions.items()
-    )
+        for parts in folds.split(strata, strata):
+            train, test = (data.select(torch.from_numpy(part)) for part in parts)
+            for name, columns, guesses in _fold(train, test, selectors, kind):
+                widths[name].append(len(columns))
+                for model, guess in guesses.items():
+                    runs[name, model].append((np.asarray(test.labels), guess))
+
+    table = []
+    for (name, model), own in runs.items():
+        measures = _rates(own, goal.classes, positive) if kind == "classes" else _errors(own)
+        table.append({"selection": name, "features": np.mean(widths[name]), "classifier": model, **measures})
+    return pd.DataFrame(table)
 
 
-def _classify(x: np.ndarray, y: np.ndarray, new: np.ndarray, fit: Callable[..., Any], seed: int) -> dict:
-    mlp = MLPClassifier((16,), solver="lbfgs", alpha=1.0, max_iter=100, random_state=seed)
-    artmap = fit(FuzzyARTMAP(), torch.from_numpy(x), labels=y, seed=seed)
+def positive_class(target: Target, positive: Any = None) -> Any:
+    """The class that sensitivity is of: the one given, or the rarer of two, or None."""
+    if positive is not None and (target.values is not None or positive not in target.classes):
+        raise InputError(f"the positive class {positive!r} is not among the classes {target.classes}")
+    if positive is None and target.values is None and len(target.classes) == 2:
+        return target.classes[int(target.numbers.bincount().argmin())]
+    return positive
+
+
+def _fold(
+    train: Data, test: Data, selectors: Mapping[str, FeatureSelector], kind: str
+) -> Iterator[tuple[str, tuple[int, ...], dict[str, np.ndarray]]]:
+    """Each selection's name, its columns, and each model's guesses for the test rows."""
+    y = np.asarray(train.labels)
+    preparer = TablePreparer().fit_to(train)
+    known, new = (preparer(part[:]).nan_to_num(0) for part in (train, test))  # a gap is the mean, or no word
+    choices = {"all": tuple(range(train.n_features))}
+    for name, selector in selectors.items():
+        fitted = FeatureSelector(**selector.arguments | {"target": kind}).fit_to(train)
+        choices[name] = tuple(sorted(fitted.selected.tolist()))
+    guesses = {}
+    for columns in set(choices.values()):
+        features = torch.isin(preparer.owners, torch.tensor(columns))
+        guess = _classify if kind == "classes" else _regress
+        guesses[columns] = guess(known[:, features].numpy(), y, new[:, features].numpy(), train.seed)
+    for name, columns in choices.items():
+        yield name, columns, guesses[columns]
+    if kind == "classes":
+        yield BASELINE, (), {"majority class": np.full(len(test), np.bincount(y).argmax())}
+    else:
+        yield BASELINE, (), {"mean": np.full(len(test), y.mean())}
+
+
+def _classify(x: np.ndarray, y: np.ndarray, new: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+    artmap = FuzzyARTMAP().fit_to(Data.of(x).annotated(y, None).seeded(seed))
     return {
-        "MLP": mlp.fit(x, y).predict(new),
-        "Fuzzy ARTMAP": artmap.predict(new).numpy(),
+        "MLP": MLPClassifier(**MLP, random_state=seed).fit(x, y).predict(new),
+        "Fuzzy ARTMAP": np.asarray(artmap.predict(new)),
         "SVM": SVC().fit(x, y).predict(new),
         "kNN": KNeighborsClassifier().fit(x, y).predict(new),
     }
 
 
-def _rates(runs: np.ndarray, scored: Any) -> dict[str, float]:
-    """From (runs, true class, predicted class) counts. Rates are pooled, as a fold may lack a rare class."""
-    accuracies = runs.trace(axis1=1, axis2=2) / runs.sum((1, 2))
-    pooled = runs.sum(0)
-    hits, sizes = pooled.diagonal(), pooled.sum(1)
+def _regress(x: np.ndarray, y: np.ndarray, new: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+    """The models' penalties assume a target of variance 1."""
+    mean, deviation = y.mean(), y.std() or 1.0
+    models = {"MLP": MLPRegressor(**MLP, random_state=seed), "SVM": SVR(), "kNN": KNeighborsRegressor()}
     return {
-        "accuracy": accuracies.mean(),
-        "sensitivity": (hits / sizes)[scored].mean(),
-        "specificity": (1 - (pooled.sum(0) - hits) / (sizes.sum() - sizes))[scored].mean(),
-        "accuracy_sd": accuracies.std(ddof=1),
+        name: mean + deviation * model.fit(x, (y - mean) / deviation).predict(new) for name, model in models.items()
+    }
+
+
+def _rates(runs: list[Run], classes: list[Any], positive: Any) -> dict[str, float]:
+    """Rates are pooled over the runs, as a fold may lack a rare class."""
+    accuracies = [np.mean(truth == guess) for truth, guess in runs]
+    pooled = sum(confusion_matrix(*run, labels=range(len(classes))) for run in runs)
+    hits, sizes = pooled.diagonal(), pooled.sum(1)
+    false_alarms = pooled.sum(0) - hits
+    scored = np.flatnonzero(sizes) if positive is None else [classes.index(positive)]
+    return {
+        "accuracy": float(np.mean(accuracies)),
+        "sensitivity": np.mean(hits[scored] / np.maximum(sizes[scored], 1)),
+        "specificity": np.mean(1 - false_alarms[scored] / (sizes.sum() - sizes[scored])),
+        "accuracy_sd": float(np.std(accuracies, ddof=1)),
+    }
+
+
+def _errors(runs: list[Run]) -> dict[str, float]:
+    explained = [r2_score(*run) for run in runs]
+    return {
+        "r2": float(np.mean(explained)),
+        "mean_absolute_error": float(np.mean([np.abs(truth - guess).mean() for truth, guess in runs])),
+        "r2_sd": float(np.std(explained, ddof=1)),
     }

@@ -1,7 +1,7 @@
-"""Choosing columns by mutual information, by PCA loadings, or by a list."""
+"""Choosing columns by what they add to each other, by mutual information, by PCA loadings, or by a list."""
 
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,28 +9,38 @@ from torch import Tensor
 from torchml.checks import count, one_of
 from torchml.data import Data
 from torchml.errors import InputError
-from torchml.ica.whitening import Whitening
 from torchml.learned import empty
 from torchml.learner import Figure, Learner, State, Steps, View
-from torchml.selection.classes import number_classes
+from torchml.selection import format1
+from torchml.selection.classes import TARGETS, Target, balanced_rows
+from torchml.selection.information import SAMPLE, mutual_information
+from torchml.selection.loadings import LOADING, column_loadings
+from torchml.selection.stepwise import COPY, FALSE_ALARM, Stepwise
+from torchml.tables.preparer import TablePreparer
 
-SAMPLE = 20_000  # rows from which quantiles and ranges are taken
-FALSE_ALARM = 0.01  # the chance that any feature of pure noise is chosen
-NEGLIGIBLE = 0.05  # of the best score: with many rows, even a trace is significant
-VARIANCE, LOADING = 0.7, 0.4  # the paper's PCA rule
+RULES = ("joint", "score", "pca")
+TRACE = 0.05  # of the best score: with many rows, even less is significant
+JOINT_ROWS = 20_000  # enough to tell a gain of a thousandth from chance
+JOINT_VALUES = 2**22  # a wide table has fewer rows...
+FEWEST_JOINT_ROWS = 2000  # ...down to this many
+NONE = -1  # in `repeats` and `partners`
 
 
 class FeatureSelector(Learner):
-    """Picks columns: `m(x)` is `x[..., m.selected]`. Cells may be NaN.
+    """Picks columns: `m(x)` is `x[..., m.selected]`. Cells may be NaN, and a DataFrame's columns may be categories.
 
     Args:
-        rule: "score" keeps the features whose mutual information with the labels is more than chance.
+        rule: "joint" keeps the features that add to what the others tell of the labels, alone or in a pair.
+            "score" keeps all whose own mutual information with the labels is more than chance.
             "pca" keeps those that load on the main principal components, and needs no labels.
         n_selected: Keep this many of the best instead.
         chosen: Keep these instead: positions, or the names of a DataFrame's columns.
+        target: Whether the labels are "classes" or a "number". By default, numbers with many values are a number.
 
-    After fitting, `scores` has each feature's information in bits, or its largest loading, and
-    `selected` has the positions of those kept, best first.
+    After fitting, `scores` has each feature's own information in bits, or its largest loading. `selected` has the
+    positions of those kept, best first, and `names` their names. The joint rule also gives, for each feature,
+    `gains`: the share of the labels' variance that is lost without it; `repeats`: the selected feature that it is
+    nearly a copy of; and `partners`: one without which it would not have been kept. Those two have -1 for none.
     """
 
     takes_gaps = True
@@ -38,23 +48,48 @@ class FeatureSelector(Learner):
     needs_labels = True
 
     def __init__(
-        self, rule: str = "score", n_selected: int | None = None, chosen: Sequence[int | str] | None = None
+        self,
+        rule: str = "joint",
+        n_selected: int | None = None,
+        chosen: Sequence[int | str] | None = None,
+        target: str = "auto",
     ) -> None:
         super().__init__()
-        self.rule = one_of("rule", rule, ("score", "pca"))
+        self.rule = one_of("rule", rule, RULES)
         self.n_selected = count("n_selected", n_selected)
         self.chosen = None if chosen is None else list(chosen)
+        self.target = one_of("target", target, TARGETS)
         if chosen is not None and (n_selected or not self.chosen):
             raise InputError("give either n_selected or a list of at least one chosen feature")
+        self.preparer = TablePreparer()
         self.scores = empty()
-        self.selected = empty(torch.int64)
+        self.selected = empty(torch.long)
+        self.selected_categories = empty(torch.long)
+        self.gains = empty()
+        self.repeats = empty(torch.long)
+        self.partners = empty(torch.long)
 
     @property
     def n_features(self) -> int:
         return len(self.scores)
 
+    @property
+    def names(self) -> list[str]:
+        """Of the selected columns: `frame[selector.names]` is the reduced table."""
+        self.check()
+        names = self.preparer.names
+        return [names[position] for position in self.selected.tolist()]
+
+    def migrate(self, tensors: dict[str, Tensor]) -> None:
+        format1.add_preparer(tensors)
+
+    def read(self, inputs: Any) -> Data:
+        return self.preparer.read(inputs)
+
     def forward(self, x: Tensor) -> Tensor:
         self.check(x)
+        if len(self.selected_categories):
+            raise InputError("some selected columns are categories, which are not numbers: take frame[selector.names]")
         return x.index_select(-1, self.selected)
 
     def steps(self, data: Data, state: State) -> Steps:
@@ -62,32 +97,91 @@ class FeatureSelector(Learner):
             return
         if (self.n_selected or 0) > data.n_features:
             raise InputError(f"cannot keep {self.n_selected} features: the data has {data.n_features}")
-        if self.chosen and data.labels is None:
-            scores = passed = torch.zeros(data.n_features)
-        elif self.rule == "pca":
-            scores = largest_loadings(*_principal_axes(data))
-            passed = scores > LOADING
-        else:
-            scores, chance = mutual_information(data)
-            passed = (chance < FALSE_ALARM / len(scores)) & (scores > NEGLIGIBLE * scores.max())
-        order = scores.argsort(descending=True, stable=True)
-        if self.chosen:
-            selected = torch.tensor(list(dict.fromkeys(_position(one, data) for one in self.chosen)))
-        elif self.n_selected or not passed.any():
-            selected = order[: self.n_selected or 1]
-        else:
-            selected = order[passed[order]]
-        self.keep(scores=scores, selected=selected)
+        self.preparer.reset()
+        self.preparer.fit_to(data)
+        selected = self._chosen(data) if self.chosen else self._by_rule(data)
+        words = self.preparer.words
+        categories = [position for position in selected if words[position] is not None]
+        self.keep(selected=torch.tensor(selected), selected_categories=torch.tensor(categories))
         state["scored"] = True
         yield {"selected": len(selected)}
+
+    def _chosen(self, data: Data) -> list[int]:
+        scores = torch.zeros(data.n_features) if data.labels is None else self._scores(data)[0]
+        self.keep(scores=scores)
+        return list(dict.fromkeys(_position(feature, data) for feature in self.chosen or []))
+
+    def _by_rule(self, data: Data) -> list[int]:
+        scores, passed = self._scores(data)
+        self.keep(scores=scores)
+        order = scores.argsort(descending=True, stable=True)
+        if self.rule == "joint":
+            worthy = self._jointly(data)
+            order = order[(self.repeats[order] != NONE).byte().argsort(stable=True)]  # copies come last
+        else:
+            worthy = order[passed[order]].tolist()
+        ranked = list(dict.fromkeys(worthy + order.tolist()))
+        return ranked[: self.n_selected or max(len(worthy), 1)]
+
+    def _scores(self, data: Data) -> tuple[Tensor, Tensor]:
+        """Each column's score when taken alone, and whether that is enough."""
+        if self.rule == "pca":
+            loadings = column_loadings(data, self.preparer)
+            return loadings, loadings > LOADING
+        bits, chance = mutual_information(data, self.preparer.words, Target.of(data.labels, self.target))
+        return bits, (chance < FALSE_ALARM / len(bits)) & (bits > TRACE * bits.max())
+
+    def _jointly(self, data: Data) -> list[int]:
+        search = self._search(data)
+        search.grow()
+        gains = search.prune(self.n_selected)
+        everything = range(data.n_features)
+        partners = {one: other for one, other in search.partners.items() if one in gains and other in gains}
+        self.keep(gains=torch.tensor([max(gains.get(column, 0), 0) for column in everything]))
+        self.keep(partners=torch.tensor([partners.get(column, NONE) for column in everything]))
+        repeats = torch.full((data.n_features,), NONE)
+        if gains:
+            selected = torch.tensor(list(gains))
+            overlap, closest = torch.stack([search.overlaps(column) for column in gains]).max(0)
+            repeats = selected[closest].where(overlap > COPY, NONE).index_fill(0, selected, NONE)
+        self.keep(repeats=repeats)
+        return list(gains)
+
+    def _search(self, data: Data) -> Stepwise:
+        target = Target.of(data.labels, self.target)
+        n_rows = min(max(JOINT_VALUES // data.n_features, FEWEST_JOINT_ROWS), JOINT_ROWS)
+        rows = balanced_rows(target.numbers, n_rows, data.generator())
+        if target.values is None:
+            wanted = torch.nn.functional.one_hot(target.numbers[rows])
+        else:
+            amounts = target.values[rows, None]
+            wanted = TablePreparer().fit_to(Data.of(amounts))(amounts)
+        columns = self.preparer(data[rows]).split(self.preparer.widths, dim=1)
+        return Stepwise(list(columns), [own is not None for own in self.preparer.words], wanted.to(data.device))
+
+    def measures(self, data: Data) -> dict[str, float]:
+        if data.labels is None:
+            return {}
+        bits, _ = mutual_information(data, self.preparer.words, Target.of(data.labels, self.target))
+        return {"bits_per_selected_feature": bits[self.selected].mean().item()}
 
     def views(self, data: Data) -> dict[str, View]:
         if data.labels is None or len(set(data.labels.tolist())) < 2:
             return {}
-        rows = data.draw(SAMPLE)
-        drawn = {"x": data[rows].cpu(), "labels": data.labels[rows.numpy()], "names": self.columns or None}
-        marked = {"scores": self.scores, "selected": self.selected}
-        return {"circle segments": Figure("selection.circle_segments", drawn | marked)}
+        return {"circle segments": Figure("selection.circle_segments", self.circle_segments(data))}
+
+    def circle_segments(self, data: Data) -> dict[str, Any]:
+        """The arguments of `plots.selection.circle_segments`, for rows that have labels."""
+        target, rows = Target.of(data.labels, self.target), data.draw(SAMPLE)
+        return {
+            "x": data[rows].cpu(),
+            "labels": target.numbers[rows],
+            "scores": self.scores,
+            "selected": self.selected,
+            "names": self.columns or None,
+            "class_names": target.classes,
+            "categories": [column for column, own in enumerate(self.preparer.words) if own is not None],
+        }
 
 
 def _position(feature: int | str, data: Data) -> int:
@@ -96,50 +190,3 @@ def _position(feature: int | str, data: Data) -> int:
     if feature not in range(data.n_features):
         raise InputError(f"there is no feature {feature!r}: give a name, or 0 to {data.n_features - 1}")
     return int(feature)
-
-
-def quantiles(x: Tensor, sample: Tensor) -> Tensor:
-    """Where each value of `x` stands in its column of `sample`, from 0 to 1. Equal values share a place."""
-    known = sample.T.nan_to_num(math.inf).sort().values.contiguous()
-    values = x.T.contiguous()
-    ranks = torch.searchsorted(known, values) + torch.searchsorted(known, values, right=True)
-    return (ranks.T / (2 * known.isfinite().sum(1).clamp(min=1))).masked_fill(x.isnan(), math.nan)
-
-
-def mutual_information(data: Data) -> tuple[Tensor, Tensor]:
-    """Each feature's I = sum p(bin, class) log2(p(bin, class) / p(bin) p(class)), over bins of equal counts.
-
-    Under independence 2 N ln(2) I is chi-squared. That gives the bias, which is subtracted, and the
-    second result: the probability of so much information by chance.
-    """
-    names, classes = number_classes(data.labels)
-    n_bins = min(max(round(1.2 * (len(data) / len(names)) ** (1 / 3)), 2), 32)
-    sample = data[data.draw(SAMPLE)]
-    counts = torch.zeros(data.n_features, n_bins * len(names), dtype=torch.float64, device=data.device)
-    for rows in data.slices(at_least=SAMPLE):
-        places = quantiles(data[rows], sample).T
-        bins = (places.nan_to_num() * n_bins).long().clamp(max=n_bins - 1)
-        counts.scatter_add_(1, bins * len(names) + classes[rows].to(data.device), places.isfinite().double())
-    joint = data.processes.total(counts)[0].unflatten(1, (n_bins, len(names)))
-    by_bin, by_class, n = joint.sum(2), joint.sum(1), joint.sum((1, 2)).clamp(min=1)
-    independent = by_bin[:, :, None] * by_class[:, None, :] / n[:, None, None]
-    g = 2 * torch.xlogy(joint, joint / independent.clamp(min=1e-300)).sum((1, 2)).clamp(min=0)
-    freedom = ((by_bin.count_nonzero(1) - 1) * (by_class.count_nonzero(1) - 1)).clamp(min=1).double()
-    return (g - freedom).clamp(min=0) / (2 * math.log(2) * n), torch.special.gammaincc(freedom / 2, g / 2)
-
-
-def largest_loadings(axes: Tensor, explained: Tensor) -> Tensor:
-    """Each feature's largest loading in size, on the first `axes` (rows) that explain 70% of the variance."""
-    return axes[: int((explained.cumsum(0) < VARIANCE).sum()) + 1].abs().amax(0)
-
-
-def _principal_axes(data: Data) -> tuple[Tensor, Tensor]:
-    """PCA of the features scaled to [0, 1], as in the paper, with gaps at the median."""
-    sample = data[data.draw(SAMPLE)]
-    middle = sample.nanmedian(0).values.nan_to_num()
-    sample = torch.where(sample.isnan(), middle, sample)
-    span = sample.amax(0) - sample.amin(0)
-    scaled = data.map(lambda x: ((x - middle) / span.where(span > 0, 1)).nan_to_num())
-    enough = math.ceil(VARIANCE * (len(data) - 1)) if data.n_features > len(data) > 1 else None
-    pca = Whitening(enough).fit_to(scaled)
-    return pca.axes, pca.explained

@@ -11,7 +11,7 @@ SKEWED = 0.08  # of the variance off the normal line. An exponential law has 0.1
 STRAIGHTENED = 0.5  # of that may be left by a logarithm that is worth taking
 MOST_GROUPS = 4  # with many more, any shape would pass for a set of groups
 SMALLEST_GROUP = 3  # percentiles: fewer have no spread to speak of
-NEARLY_BEST = 0.01  # a milder logarithm is preferred unless it leaves this much more
+NEARLY_BEST = 0.05  # the mildest logarithm within this of the best is taken: a stronger one hides real outliers
 KNEE = 1.0  # standard deviations past the outer percentiles. For a normal column, 0.1% of the rows lie further.
 TAIL = 0.5  # beyond the knee, ten times as far adds about one standard deviation
 

@@ -40,8 +40,9 @@ class TablePreparer(Learner):
 
     >>> import pandas as pd, torchml
     >>> frame = pd.DataFrame({"age": [20, 20, 40, 40], "plan": ["a", "b", "a", "b"]})
-    >>> torchml.fit(TablePreparer(), frame).transform(frame[:2]).round(decimals=2).tolist()
-    [[-0.71, 1.0, 0.0, 0.0], [-0.71, 0.0, 1.0, 0.0]]
+    >>> torchml.fit(TablePreparer(), frame).transform(frame[1:3])
+    tensor([[-0.7071,  0.0000,  1.0000,  0.0000],
+            [ 0.7071,  1.0000,  0.0000,  0.0000]])
     """
 
     takes_gaps = True
@@ -163,10 +164,17 @@ class TablePreparer(Learner):
         if len(self.knee):
             z = amounts.shorten_tails(z, self.knee)
         if len(self.owners) > self.n_features:
-            codes = x[..., self.owners]
+            codes = x.index_select(-1, self.owners)
             indicators = (codes == self.slots).to(z.dtype).masked_fill(codes.isnan(), torch.nan)
-            z = torch.where(self.slots == NUMBER, z[..., self.owners], indicators)
+            z = torch.where(self.slots == NUMBER, z.index_select(-1, self.owners), indicators)
         return (z * self.gain).to(self.centre.dtype)
+
+    def clip(self, vectors: Tensor) -> Tensor:
+        """The vectors with their outliers at the edge of the ordinary values."""
+        if len(self.knee) == 0:
+            return vectors
+        reach = self.knee[self.owners] * self.gain
+        return vectors.clamp(-reach, reach)
 
     def transform(self, inputs: Any) -> Tensor:
         """The vectors of a DataFrame, or of anything else that `fit` takes."""

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.datasets import make_friedman1
+from sklearn.metrics import mutual_info_score
+
+import torchml
+from tests.tables.inputs import fitted
+from torchml import FeatureSelector
+from torchml.selection.classes import Target, balanced_rows, stratified_rows
+from torchml.selection.comparison import compare
+
+
+def churn(seed, n=1500):
+    """Three copies of one cause, two causes that act only together, a category that matters, and noise."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(n, 7)), columns=["a", "x1", "x2", "n1", "n2", "n3", "n4"])
+    table["a_copy"] = np.exp(table["a"])
+    table["a_noisy"] = table["a"] + 0.1 * random.normal(size=n)
+    table["contract"] = random.choice(["monthly", "yearly", "trial"], n)
+    table["region"] = random.choice(list("NESW"), n)
+    logit = 1.5 * table["a"] + 3 * np.sign(table["x1"] * table["x2"]) + 2 * (table["contract"] == "monthly")
+    return table, np.where(logit + random.logistic(size=n) > 0, "yes", "no")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_copy_both_of_a_pair_and_the_category(seed):
+    table, labels = churn(seed)
+    model = fitted(FeatureSelector(), table, labels)
+    copies = {"a", "a_copy", "a_noisy"}
+    assert set(model.names) - copies == {"x1", "x2", "contract"} and len(model.names) == 4
+    assert model.partners[1:3].tolist() == [2, 1] and (model.repeats >= 0).sum() == 2
+    assert set(fitted(FeatureSelector(n_selected=2), table, labels).names) == {"x1", "x2"}
+    assert len(copies & set(fitted(FeatureSelector(n_selected=6), table, labels).names)) == 1
+    assert copies <= set(fitted(FeatureSelector("score"), table, labels).names)
+    with pytest.raises(torchml.InputError, match=r"frame\[selector.names\]"):
+        model(torch.zeros(11))
+
+
+def test_a_categorys_score_is_its_mutual_information_less_its_bias():
+    table, labels = churn(0)
+    model = fitted(FeatureSelector("score"), table[["contract"]], labels)
+    assert model.scores[0] == pytest.approx((mutual_info_score(table["contract"], labels) - 2 / 3000) / np.log(2))
+
+
+def test_a_gain_is_the_variance_that_least_squares_loses_without_the_column():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(4000, 3)) @ [[1, 0.5, 0], [0, 1, 0], [0, 0, 1]]
+    y = x[:, 0] + x[:, 1] + random.normal(size=4000)
+
+    def left(columns):
+        return np.linalg.lstsq(np.column_stack([x[:, columns], np.ones(4000)]), y)[1][0] / 4000 / y.var()
+
+    expected = [left([1]) - left([0, 1]), left([0]) - left([0, 1]), 0]
+    np.testing.assert_allclose(fitted(FeatureSelector(), x, y).gains, expected, atol=0.005)
+
+
+def test_categories_that_matter_only_together():
+    codes = np.random.default_rng(0).integers(4, size=(1000, 10))
+    model = fitted(FeatureSelector(), pd.DataFrame(codes.astype(str)), (codes[:, 3] + codes[:, 8]) % 4 < 2)
+    assert sorted(model.names) == ["3", "8"]
+
+
+def test_near_copies_both_stay_when_their_difference_matters():
+    x = np.random.default_rng(0).normal(size=(1000, 5))
+    x[:, 1] = x[:, 0] + 0.1 * x[:, 1]
+    assert sorted(fitted(FeatureSelector(), x, x[:, 0] - x[:, 1]).selected.tolist()) == [0, 1]
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.5])
+def test_noise_is_seldom_taken_for_a_cause(rate):
+    random, alarms = np.random.default_rng(0), 0
+    for _ in range(20):
+        table = pd.DataFrame(random.lognormal(size=(400, 8))).assign(rare=random.geometric(0.3, 400).astype(str))
+        alarms += fitted(FeatureSelector(), table, np.arange(400) < 400 * rate).gains.any()
+    assert alarms <= 2
+
+
+def test_a_number_as_the_target():
+    x, y = make_friedman1(600, 15, noise=1, random_state=0)
+    assert sorted(fitted(FeatureSelector(), x, y).selected.tolist()) == [0, 1, 2, 3, 4]
+    table = compare(x, y, {}, most_rows=200).set_index("classifier")
+    assert table["r2"]["SVM"] > 0.5 and table["r2"]["mean"] == pytest.approx(0, abs=0.02)
+    assert Target.of([0, 0, 0, 0, 0, 0, 0, 0, 0, 5], "number").numbers.tolist() == [0] * 9 + [1]
+
+
+def test_samples_keep_the_classes_shares_or_the_rare_classes_rows():
+    numbers = torch.tensor([0] * 900 + [1] * 80 + [2] * 20)
+    assert numbers[stratified_rows(numbers, 100, torch.Generator())].bincount().tolist() == [90, 8, 2]
+    assert numbers[balanced_rows(numbers, 100, torch.Generator())].bincount().tolist() == [40, 40, 20]
+
+
+def test_the_checking_account_leads_in_the_german_credit_data(real_data):
+    table = pd.read_csv(real_data / "tables/credit.csv").drop(columns="customer_id")
+    labels = table.pop("class")
+    model = fitted(FeatureSelector(), table, labels)
+    assert model.names[0] == table.columns[model.scores.argmax().item()] == "checking_status"

@@ -1,0 +1,206 @@
+"""A table's rows on a self-organizing map: their clusters, their anomalies and their gaps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from torchml.checks import count
+from torchml.data import Data
+from torchml.learned import decode, empty, encode
+from torchml.learner import Learner, State, Steps, View
+from torchml.som.som import SOM
+from torchml.tables.categories import is_amount
+from torchml.tables.preparer import TablePreparer
+from torchml.tables.profiles import cluster_names, profiles
+
+MOST_CLUSTERS = 10  # that are chosen unasked: few readers can hold more in mind
+NAMED_FROM = 20_000  # rows
+NAMED_VALUES = 2**22  # a wide table has fewer
+
+
+class Assignment(NamedTuple):
+    """For each row. One that has no values gets unit and cluster -1, and NaN."""
+
+    unit: Tensor
+    cluster: Tensor
+    distance: Tensor  # to the unit, in prepared units
+    anomaly: Tensor  # about 1 for an ordinary row
+    flagged: Tensor
+
+
+class Explanation(NamedTuple):
+    """(rows, columns) each."""
+
+    shares: Tensor  # of a row's squared distance from the ordinary rows that are most like it
+    expected: Tensor  # what those have, as `TablePreparer.inverse` gives it
+
+
+class TableMap(Learner):
+    """A `TablePreparer`, then a `SOM`, whose units are grouped into named clusters. It is what `torchml som` fits.
+
+    Args:
+        n_clusters: By default the clearest number, up to 10.
+        column_weights, standardize, robust: For the `preparer`. The cosine metric measures from 0, so it is
+            never `robust`.
+        shape, topology, epochs, metric: For the `som`, as are any further arguments.
+
+    Its methods take a DataFrame with categories and gaps, or anything else that `fit` takes.
+
+    >>> import pandas as pd, torchml
+    >>> frame = pd.DataFrame({"spend": [1, 2, 1, 2, 90, 95, 99], "plan": ["free"] * 4 + ["paid"] * 3})
+    >>> model = torchml.fit(TableMap((2, 2), n_clusters=2), frame)
+    >>> model.assign(frame).cluster.tolist(), model.cluster_names[1]
+    ([0, 0, 0, 0, 1, 1, 1], 'high spend, plan is paid')
+    """
+
+    takes_gaps = True
+    takes_labels = True
+    warm_starts = False
+
+    def __init__(
+        self,
+        shape: tuple[int, int] | int | None = None,
+        n_clusters: int | None = None,
+        column_weights: Mapping[Any, float] | None = None,
+        standardize: bool = True,
+        robust: bool = True,
+        topology: str = "hexagonal",
+        epochs: int = 20,
+        metric: str = "euclidean",
+        **som_arguments: Any,
+    ) -> None:
+        super().__init__()
+        self.n_clusters = count("n_clusters", n_clusters)
+        self.preparer = TablePreparer(column_weights, standardize, robust and metric != "cosine")
+        self.som = SOM(shape, topology, epochs, metric=metric, **som_arguments)
+        self.unit_clusters = empty(torch.long)
+        self.names_of_clusters = empty(torch.uint8)
+
+    @classmethod
+    def around(cls, som: SOM, columns: Sequence[str], unit_clusters: Sequence[int]) -> Self:
+        """A map that was fitted on a table's numbers as they are. Its clusters have no names."""
+        model = cls(standardize=False).to(som.device, som.weights.dtype)
+        model.som = som
+        model.rename_columns(columns)
+        model.preparer.lay_out([None] * len(columns))
+        model.keep(unit_clusters=torch.tensor(unit_clusters))
+        return model
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.som.arguments | self.preparer.arguments | {"n_clusters": self.n_clusters}
+
+    @property
+    def n_features(self) -> int:
+        return self.preparer.n_features if len(self.unit_clusters) else 0
+
+    @property
+    def cluster_names(self) -> list[str]:
+        """Made from what sets each cluster apart in the training rows."""
+        self.check()
+        numbered = [f"cluster {number}" for number in range(self._n_found)]
+        return decode(self.names_of_clusters) or numbered
+
+    @property
+    def _n_found(self) -> int:
+        return int(self.unit_clusters.max()) + 1
+
+    @property
+    def units(self) -> Tensor:
+        """(units, columns) in the table's own units. `preparer.spell` gives their names and words."""
+        return self.preparer.inverse(self.som.weights.detach())
+
+    @property
+    def shades(self) -> Tensor:
+        """(units, columns) that rise with `units`, on the scale that the map sees. They mean nothing for a category."""
+        return torch.stack([part[:, 0] for part in self.som.weights.detach().split(self.preparer.widths, dim=1)], dim=1)
+
+    def rename_columns(self, names: Sequence[str]) -> None:
+        for part in (self, self.preparer):
+            part.keep(column_names=encode(list(names)))
+
+    def labels_in(self, frame: Any) -> list[Any]:
+        """A DataFrame's labels of the model's columns, which need not be strings."""
+        labels = {str(label): label for label in frame.columns}
+        return [labels[name] for name in self.columns] or list(frame.columns)
+
+    def consistent(self) -> bool:
+        return (len(self.unit_clusters), len(self.preparer.owners)) == tuple(self.som.weights.shape)
+
+    def read(self, inputs: Any) -> Data:
+        return self.preparer.read(inputs)
+
+    def steps(self, data: Data, state: State) -> Steps:
+        for _ in self.preparer.learn(data, state.setdefault("preparer", {})):
+            pass
+        vectors = self._vectors(data).map(self.preparer.clip)  # or a few wild rows would get units and a cluster
+        yield from self.som.learn(vectors, state.setdefault("som", {}))
+        self.keep(unit_clusters=self.som.clusters(self.n_clusters, most=MOST_CLUSTERS))
+        sample = data[data.draw(min(NAMED_FROM, NAMED_VALUES // data.n_features))]
+        clusters = self._clusters(self.predict(sample)).cpu().numpy()
+        found = profiles(self.preparer, sample, clusters, self._n_found)
+        self.keep(names_of_clusters=encode(cluster_names(found)))
+
+    def _vectors(self, data: Data) -> Data:
+        """The prepared rows. Only classes can label the map's units."""
+        has_classes = data.labels is not None and not is_amount(data.labels)
+        return data.annotated(data.labels if has_classes else None, data.weights).map(self.preparer)
+
+    def _prepared(self, inputs: Any) -> tuple[Data, torch.device]:
+        self.check()
+        data = self.read(inputs)
+        return self._vectors(data.to(self.device)), data.device
+
+    def _clusters(self, units: Tensor) -> Tensor:
+        return self.unit_clusters.to(units.device)[units].where(units >= 0, -1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The distance from each row to each unit, (..., units)."""
+        return self.som(self.preparer(x))
+
+    def predict(self, inputs: Any) -> Tensor:
+        """Each row's nearest unit, or -1 if the row has no values."""
+        vectors, device = self._prepared(inputs)
+        return self.som.predict(vectors).to(device)
+
+    def assign(self, inputs: Any) -> Assignment:
+        """Each row's unit, cluster and anomaly."""
+        vectors, device = self._prepared(inputs)
+        vectors = vectors.hold()
+        units, distance = self.som.locate(vectors)
+        anomaly = self.som.anomaly(vectors)
+        found = units, self._clusters(units), distance, anomaly, anomaly > self.som.anomaly_threshold
+        return Assignment(*(part.to(device) for part in found))
+
+    def explain(self, inputs: Any) -> Explanation:
+        """Which columns make each row's anomaly, and what was expected in them."""
+        vectors, device = self._prepared(inputs)
+        found = self.som.explain_anomaly(vectors)
+        shares, expected = self.preparer.sum_by_column(found.shares), self.preparer.inverse(found.expected)
+        return Explanation(shares.to(device), expected.to(device))
+
+    def impute(self, inputs: Any) -> Any:
+        """The rows with their gaps filled: a DataFrame for a DataFrame, and otherwise a tensor."""
+
+        def filled(x: Tensor) -> Tensor:
+            guesses = self.preparer.inverse(self.som.impute(self.preparer(x)))
+            return torch.where(x.isnan(), guesses.to(x.dtype), x)
+
+        self.check()
+        data = self.read(inputs)
+        rows = self.evaluate(filled, data)
+        if not hasattr(inputs, "iloc") or inputs.ndim == 1:
+            return rows
+        frame, columns = inputs.copy(), self.preparer.spell(rows).values()
+        for label, values, gaps in zip(self.labels_in(frame), columns, data[:].isnan().numpy().T, strict=True):
+            if gaps.any():
+                frame[label] = frame[label].astype(object if values.dtype == object else float).mask(gaps, values)
+        return frame
+
+    def measures(self, data: Data) -> dict[str, float]:
+        return self.som.measures(self._vectors(data)) if self.som.fitted else {}
+
+    def views(self, data: Data) -> dict[str, View]:
+        return self.som.views(self._vectors(data))
