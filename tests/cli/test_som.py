@@ -18,7 +18,7 @@ def test_a_table_with_gaps_is_mapped_filled_and_applied(tmp_path, capsys):
     table = pd.DataFrame(x.numpy() * [1, 1e3, 1e-2], columns=["a", "$b_", "c"]).round(4)
     table.iloc[5:40:3, 0] = table.iloc[2] = np.nan
     raw = torch.tensor(table.to_numpy())
-    table = table.assign(note="=1+1", kind=kinds)
+    table = table.assign(note="=1+1", kind=kinds.numpy())
     table.to_csv(tmp_path / "in.csv", index=False)
     run, again = tmp_path / "run", tmp_path / "again"
     assert main(["som", str(tmp_path / "in.csv"), "--shape", "6x8", "--label", "kind", "--out", str(run)]) == 0

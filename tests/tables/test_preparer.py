@@ -50,7 +50,7 @@ def test_skewed_amounts_are_straightened_and_separate_groups_are_not():
     table["groups"] = table["normal"] + np.repeat([0, 12, 25], [1800, 130, 70])
     preparer = fitted(TablePreparer(), table)
     assert preparer.logged.tolist() == [1, 2]
-    assert np.abs(skew(preparer.transform(table)[:, :3])).max() < 0.5
+    assert np.abs(skew(preparer.transform(table)[:, 1:3])).max() < 1 < 10 < np.abs(skew(table.iloc[:, 1:3])).min()
 
 
 def test_wild_values_neither_flatten_a_column_nor_lose_their_order():

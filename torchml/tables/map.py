@@ -52,7 +52,7 @@ class TableMap(Learner):
     >>> frame = pd.DataFrame({"spend": [1, 2, 1, 2, 90, 95, 99], "plan": ["free"] * 4 + ["paid"] * 3})
     >>> model = torchml.fit(TableMap((2, 2), n_clusters=2), frame)
     >>> model.assign(frame).cluster.tolist(), model.cluster_names[1]
-    ([0, 0, 0, 0, 1, 1, 1], 'high spend, plan is paid')
+    ([0, 0, 0, 0, 1, 1, 1], 'plan is paid, high spend')
     """
 
     takes_gaps = True
