@@ -98,11 +98,15 @@ def sum_by_winner(search: Search, data: Data, targets: Data | None = None, measu
             return (sums,)
 
         errors = search.distances(lifted, scores[..., 0])
-        row_weights = torch.ones_like(errors) if row_weights is None else row_weights
+        if row_weights is None:
+            return sums, errors.sum(-1)
         return sums, (errors * row_weights).nansum(-1), row_weights.sum(-1)
 
-    sums, *errors = data.reduce(statistics, data.weights, targets)
-    return Totals(sums, centre, (errors[0] / errors[1]).nan_to_num(0) if measure else None)
+    sums, *measured = data.reduce(statistics, data.weights, targets)
+    if not measure:
+        return Totals(sums, centre)
+    errors, *counts = measured
+    return Totals(sums, centre, (errors / counts[0]).nan_to_num(0) if counts else errors / len(data))
 
 
 def sum_rows(rows: Tensor, winners: Tensor, n_units: int) -> Tensor:

@@ -1,14 +1,17 @@
 """Distances from rows to units. NaN cells are left out of all of them."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 METRICS = ("euclidean", "cosine")
 TINY = 1e-200  # keeps the gradient of a float64 root finite at zero
-# Expanding |x - w|^2 into products loses eps |x - centre|^2. Up to this share of a typical square, that is harmless.
-HARMLESS_ROUNDING = 1e-3
-FLOAT32_SQUARES = (1e-24, 1e24)  # those that are well inside float32's range
+# Expanding |x - w|^2 into float32 products loses 1e-7 |x - centre|^2. That is 0.1% of a typical square
+# when the map spreads this many times as far as a row lies from its unit.
+RESOLVED = 100
+FLOAT32_LENGTHS = (1e-12, 1e12)  # whose squares are well inside float32's range
 
 
 def distances(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Tensor:
@@ -85,13 +88,17 @@ def measurable(x: Tensor, metric: str) -> Tensor:
     return ~x.isnan().all(-1)
 
 
-def float32_will_do(weights: Tensor, typical_distance: Tensor, metric: str) -> Tensor:
+def float32_will_do(weights: Tensor, typical_distance: Tensor, metric: str) -> bool:
     """Whether float32 tells apart the units near a row, for ([maps,] units, features) and a distance for each map.
 
     It does not when the map spans tight clusters that lie far apart, or when the numbers are huge or tiny.
+    Before any distance is known, `typical_distance` is empty.
     """
     points = as_points(weights, metric)
-    spread = (points - points.mean(-2, keepdim=True)).square().sum(-1).mean(-1)
-    resolved = as_lengths(typical_distance, metric).square() * (HARMLESS_ROUNDING / torch.finfo(torch.float32).eps)
-    smallest, largest = FLOAT32_SQUARES
-    return ((spread > smallest) & (spread < resolved.clamp(max=largest))).all()
+    norms = torch.linalg.vector_norm(points - points.mean(-2, keepdim=True), dim=(-2, -1)).view(-1)
+    found = torch.cat([norms, as_lengths(typical_distance, metric).view(-1)]).tolist()  # one wait for a GPU
+    spreads = [norm / math.sqrt(points.shape[-2]) for norm in found[: len(norms)]]
+    smallest, largest = FLOAT32_LENGTHS
+    in_range = all(smallest < spread < largest for spread in spreads)
+    typical = found[len(norms) :]
+    return in_range and all(spread < RESOLVED * length for spread, length in zip(spreads, typical, strict=False))

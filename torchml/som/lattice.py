@@ -153,8 +153,12 @@ class Lattice:
         has_holes = self.topology != "rectangular"
         if has_holes:
             values = values.new_zeros(n_maps, n_ys * n_xs, n_channels).index_copy_(1, places, values)
-        grid = gaussian(y_squares, radius) @ values.reshape(n_maps, n_ys, -1)
-        grid = gaussian(x_squares, radius).unsqueeze(-3) @ grid.view(n_maps, n_ys, n_xs, n_channels)
+        if isinstance(radius, Tensor):
+            along_x, along_y = gaussian(x_squares, radius), gaussian(y_squares, radius)
+        else:
+            along_x, along_y = _factors(self, radius, values.device, values.dtype)
+        grid = along_y @ values.reshape(n_maps, n_ys, -1)
+        grid = along_x.unsqueeze(-3) @ grid.view(n_maps, n_ys, n_xs, n_channels)
         return grid.flatten(1, 2).index_select(1, places) if has_holes else grid.flatten(1, 2)
 
     def _axis(self, axis: int) -> tuple[Tensor, Tensor]:
@@ -186,3 +190,13 @@ def _grid(lattice: Lattice, device: torch.device, dtype: torch.dtype) -> tuple[T
     y_squares, rows = lattice._axis(1)
     places = rows * len(x_squares) + columns
     return moved(x_squares.to(dtype), device), moved(y_squares.to(dtype), device), moved(places, device)
+
+
+@lru_cache(maxsize=4)
+@torch.inference_mode(False)
+def _factors(lattice: Lattice, radius: float, device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """The Gaussians along x and y. The updates of an epoch, or of a settled stream, have one radius."""
+    x_squares, y_squares, _ = _grid(lattice, device, dtype)
+    along_x = gaussian(x_squares, radius)
+    is_square = lattice.topology == "rectangular" and len(x_squares) == len(y_squares)
+    return along_x, along_x if is_square else gaussian(y_squares, radius)

@@ -20,11 +20,10 @@ def distances_to_units(x: Tensor, weights: Tensor, scale: Tensor, typical_distan
     """From (rows, features) to (units, features), both divided by `scale`. It is differentiable in both."""
     rows, units = x / scale, weights / scale
 
-    def is_ordinary() -> Tensor:
-        whole = rows.detach().square().sum().isfinite()
-        if metric == "cosine":
-            whole &= measurable(rows, metric).all()
-        return whole & float32_will_do(units.detach(), typical_distance, metric)
+    def is_ordinary() -> bool:
+        is_whole = math.isfinite(torch.linalg.vector_norm(rows.detach()).item())
+        has_directions = metric != "cosine" or bool(measurable(rows, metric).all())
+        return is_whole and has_directions and float32_will_do(units.detach(), typical_distance, metric)
 
     if weights.dtype in (torch.float32, torch.float64) and _known(is_ordinary):
         with modes.full_precision():
@@ -35,7 +34,7 @@ def distances_to_units(x: Tensor, weights: Tensor, scale: Tensor, typical_distan
 def winners(x: Tensor, weights: Tensor, scale: Tensor, metric: str) -> Tensor:
     """The nearest of (units, features) to each of (rows, features). A row with nothing to measure gets the first."""
     rows, units = x.detach() / scale, weights.detach() / scale
-    gaps = _known(lambda: (rows.sum() + units.sum()).isnan())
+    gaps = _known(lambda: math.isnan((rows.sum() + units.sum()).item()))
     if gaps is None or len(rows) == 0:
         return distances(rows, units, metric).argmin(-1)
     return Search(units, metric, gaps)(rows)[:, 0].clamp_(min=0)
@@ -62,12 +61,11 @@ def few_winners(rows: Tensor | np.ndarray, weights: Tensor, scale: Tensor | None
     return found if math.fsum(nearest.tolist()) < LARGEST_VALUE else None
 
 
-def _known(condition: Callable[[], Tensor]) -> bool | None:
+def _known(condition: Callable[[], bool]) -> bool | None:
     """The value of a condition on tensors, or None where a graph is being recorded or the tensors have no values."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return None
-    found = condition()
     try:
-        return bool(found)
+        return condition()
     except RuntimeError:  # under `vmap`, or on the meta device
         return None

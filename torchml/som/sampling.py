@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -69,9 +70,11 @@ def _radii(data: Data, standardize: bool) -> Tensor:
 
 def draw(data: Data, size: int, *key: int) -> Tensor:
     """Ascending positions, spread over all the rows. Each has its weight's chance, and may then come several times."""
-    if data.weights is None:
-        return data.draw(size, *key)
-    return _by_weight(data.weights, torch.rand(size, generator=data.generator(*key), dtype=torch.float64))
+    offsets = np.random.default_rng([data.seed % 2**64, *key]).random(size)  # a fifth of the cost of torch's
+    if data.weights is not None:
+        return _by_weight(data.weights, torch.from_numpy(offsets))
+    marks = (np.arange(size) + offsets) * (len(data) / size)
+    return torch.from_numpy(marks.astype(np.int64).clip(max=len(data) - 1))
 
 
 def typical_rows(data: Data, size: int, *key: int) -> Tensor:

@@ -35,7 +35,7 @@ class SOM(Map):
         neighbourhood: h is "gaussian" with the radius as its sigma, or a "bubble" of 1 within the radius.
         radius: In the first epoch. By default a quarter of the longer side from a "pca" start, 0.4 of it from
             another, and half for a bubble.
-        final_radius: In the last. By default a thirtieth of the shorter side; for a bubble, the winner alone.
+        final_radius: In the last. By default 1/28 of the width; for a bubble, the winner alone.
         metric: The distance in the data, "euclidean" or "cosine".
         init: "pca", "sample", or the starting weights.
         standardize: Measure each column in its standard deviations. `weights` stay in the data's own units.

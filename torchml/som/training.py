@@ -107,9 +107,7 @@ class Maps(Learner):
         return self.weights.view(len(scale), -1, self.n_features) / scale
 
     def _needs_float64(self, weights: Tensor, metric: str) -> bool:
-        is_measured = self.typical_distance.numel() > 0
-        typical = self.typical_distance if is_measured else weights.new_full((), torch.inf)
-        return not float32_will_do(weights, typical, metric)
+        return not float32_will_do(weights, self.typical_distance, metric)
 
     def _keep_each(self, **learned: Tensor) -> None:
         """`keep`, for values that have a leading dimension of maps."""
@@ -125,41 +123,40 @@ class Epochs:
         self.metric = settings.metric
         self.schedules = schedules[:1] if len(set(schedules)) == 1 else schedules
         self.data = data.in_batches(data.block_size(at_least=FEWEST_BLOCK_ROWS))
+        self.unweighted = self.data.annotated(None, None)  # a draw uses up the weights
         self.targets = targets
         self.warm = warm
         self.shared = data.rows[:0].ndim == 2
         self.samples = settings.subsample and worth_sampling(len(data))
         self.per_epoch = UPDATES_PER_EPOCH if self.samples else 1
         self.last_epoch = settings.epochs - 1
-        self.last_update = self.per_epoch * settings.epochs - 1
 
+    @torch.inference_mode()  # each of the many small operations then costs less
     def run(self, epoch: int, weights: Tensor, precise: bool) -> tuple[Tensor, Totals, float]:
         """The weights after this epoch, and the totals and the radius of its last update."""
-        updates = range(self.per_epoch * epoch, self.per_epoch * (epoch + 1))
-        for update in updates:
-            progress = 1.0 if self.warm or update == self.last_update else update / self.last_update
-            kernels = [schedule.at(progress) for schedule in self.schedules]
-            data, targets = self._rows(update, kernels)
-            may_be_coarse = self.samples and len(kernels) == 1 and epoch < self.last_epoch
-            among = enough_units(kernels[0], weights.device) if may_be_coarse else None
+        is_last = epoch == self.last_epoch
+        progress = 1.0 if self.warm or is_last else epoch / self.last_epoch
+        kernels = [schedule.at(progress) for schedule in self.schedules]
+        may_be_coarse = self.samples and len(kernels) == 1 and not is_last
+        among = enough_units(kernels[0], weights.device) if may_be_coarse else None
 
+        for update in range(self.per_epoch):
+            ends_epoch = update == self.per_epoch - 1
+            size = max(enough_rows(kernel, len(self.data), is_last and ends_epoch) for kernel in kernels)
             candidates = weights if among is None else weights.index_select(1, among)
-            search = Search(candidates, self.metric, data.gaps, self.shared, precise)
-            totals = sum_by_winner(search, data, targets, measure=update == updates[-1])
+            search = Search(candidates, self.metric, self.data.gaps, self.shared, precise)
+            totals = sum_by_winner(search, *self._sample(size, epoch, update), measure=ends_epoch)
             if among is not None:
                 sums = totals.sums.new_zeros(*weights.shape[:2], totals.sums.shape[2])
                 totals = totals._replace(sums=sums.index_copy_(1, among, totals.sums))
             weights = batch_update(weights, totals, kernels)
         return weights, totals, kernels[0].radius
 
-    def _rows(self, update: int, kernels: Sequence[Kernel]) -> tuple[Data, Data | None]:
-        n_rows = len(self.data)
-        size = max(enough_rows(kernel, n_rows, update == self.last_update) for kernel in kernels)
-        if not self.samples or size >= n_rows:
+    def _sample(self, size: int, *key: int) -> tuple[Data, Data | None]:
+        if not self.samples or size >= len(self.data):
             return self.data, self.targets
-        positions = sampling.draw(self.data, size, update)
-        sample = self.data.annotated(None, None).select(positions)  # the draw has used up the weights
-        return sample, None if self.targets is None else self.targets.select(positions)
+        positions = sampling.draw(self.data, size, *key)
+        return self.unweighted.select(positions), None if self.targets is None else self.targets.select(positions)
 
 
 def survey(search: Search, x: Tensor) -> tuple[Tensor, Tensor]:
