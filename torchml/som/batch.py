@@ -34,13 +34,14 @@ class Totals(NamedTuple):
 
     @property
     def hits(self) -> Tensor:
-        return self.sums[..., self.centre.shape[-1] :].mean(-1)
+        counts = self.sums[..., self.centre.shape[-1] :]
+        return counts.squeeze(-1) if counts.shape[-1] == 1 else counts.mean(-1)
 
     def smoothed(self, kernels: Sequence[Kernel]) -> tuple[Tensor, Tensor]:
         """sum_n h(i, winner_n) (x_n - centre) and sum_n h(i, winner_n), for each unit i."""
         n_features = self.centre.shape[-1]
-        sums = smooth(self.sums, kernels)
-        return sums[..., :n_features], sums[..., n_features:]
+        pull, mass = smooth(self.sums, kernels).tensor_split([n_features], dim=-1)
+        return pull, mass
 
 
 def batch_update(weights: Tensor, totals: Totals, kernels: Sequence[Kernel]) -> Tensor:
@@ -81,7 +82,7 @@ def sum_by_winner(search: Search, data: Data, targets: Data | None = None, measu
     centre = torch.zeros_like(search.centre) if is_cosine else search.centre
 
     def statistics(x: Tensor, row_weights: Tensor | None, target: Tensor | None) -> tuple[Tensor, ...]:
-        x = x.movedim(0, -2)
+        x = by_map(x)
         lifted = search.lift(x)
         winners, scores = search.rough(x, lifted)
         if is_cosine or (search.gaps and measure):
@@ -90,7 +91,7 @@ def sum_by_winner(search: Search, data: Data, targets: Data | None = None, measu
 
         added = lifted
         if target is not None or is_cosine:
-            added = lift(x if target is None else target.movedim(0, -2), centre, search.gaps)
+            added = lift(x if target is None else by_map(target), centre, search.gaps)
         if row_weights is not None:
             added = added * row_weights[..., None]
         sums = sum_rows(added, winners[..., 0], search.weights.shape[1])
@@ -109,6 +110,11 @@ def sum_by_winner(search: Search, data: Data, targets: Data | None = None, measu
     return Totals(sums, centre, (errors / counts[0]).nan_to_num(0) if counts else errors / len(data))
 
 
+def by_map(x: Tensor) -> Tensor:
+    """(rows, maps, features) as (maps, rows, features). Rows that all maps share stay as they are."""
+    return x.transpose(0, 1) if x.ndim == 3 else x
+
+
 def sum_rows(rows: Tensor, winners: Tensor, n_units: int) -> Tensor:
     """Add up ([maps,] rows, columns) by their winners, (maps, rows), into (maps, units, columns).
 
@@ -118,7 +124,8 @@ def sum_rows(rows: Tensor, winners: Tensor, n_units: int) -> Tensor:
     """
     n_maps, n_columns = len(winners), rows.shape[-1]
     if rows.is_cpu and n_columns <= NARROW:
-        places, columns = torch.broadcast_tensors(winners[:, None], rows.mT.contiguous())
+        places = winners.unsqueeze(1).expand(-1, n_columns, -1)
+        columns = rows.mT.contiguous().expand_as(places)
         return rows.new_zeros(n_maps, n_columns, n_units).scatter_add_(2, places, columns).mT
     sums = rows.new_zeros(n_maps, n_units, n_columns)
     if not rows.is_cpu:  # this sorts the rows, where atomic additions would come in another order each time

@@ -149,17 +149,24 @@ class Lattice:
         """A Gaussian is one along x times one along y, so two small products replace a units x units one."""
         x_squares, y_squares, places = _grid(self, values.device, values.dtype)
         n_maps, _, n_channels = values.shape
-        n_xs, n_ys = len(x_squares), len(y_squares)
-        has_holes = self.topology != "rectangular"
-        if has_holes:
-            values = values.new_zeros(n_maps, n_ys * n_xs, n_channels).index_copy_(1, places, values)
+        n_xs, n_ys = x_squares.shape[0], y_squares.shape[0]
         if isinstance(radius, Tensor):
             along_x, along_y = gaussian(x_squares, radius), gaussian(y_squares, radius)
         else:
             along_x, along_y = _factors(self, radius, values.device, values.dtype)
-        grid = along_y @ values.reshape(n_maps, n_ys, -1)
-        grid = along_x.unsqueeze(-3) @ grid.view(n_maps, n_ys, n_xs, n_channels)
-        return grid.flatten(1, 2).index_select(1, places) if has_holes else grid.flatten(1, 2)
+        radii = along_x.shape[:-2]  # maps that share a radius are just more channels
+
+        grid = values.mT
+        has_holes = self.topology != "rectangular"
+        if has_holes:
+            grid = grid.new_zeros(n_maps, n_channels, n_ys * n_xs).index_copy_(2, places, grid)
+        # Each product smooths the last axis and brings it to the front: (channels, y, x) ends as (y, x, channels).
+        grid = along_x @ grid.reshape(*radii, -1, n_xs).mT
+        grid = along_y @ grid.view(*radii, -1, n_ys).mT
+        grid = grid.view(*radii, n_ys * n_xs, -1)
+        if has_holes:
+            grid = grid.index_select(-2, places)
+        return grid if radii == (n_maps,) else grid.view(-1, n_maps, n_channels).transpose(0, 1)
 
     def _axis(self, axis: int) -> tuple[Tensor, Tensor]:
         """The squared distances between the distinct xs or ys, and which of them each unit has."""
@@ -198,5 +205,5 @@ def _factors(lattice: Lattice, radius: float, device: torch.device, dtype: torch
     """The Gaussians along x and y. The updates of an epoch, or of a settled stream, have one radius."""
     x_squares, y_squares, _ = _grid(lattice, device, dtype)
     along_x = gaussian(x_squares, radius)
-    is_square = lattice.topology == "rectangular" and len(x_squares) == len(y_squares)
+    is_square = lattice.topology == "rectangular" and x_squares.shape == y_squares.shape
     return along_x, along_x if is_square else gaussian(y_squares, radius)

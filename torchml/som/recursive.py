@@ -80,7 +80,8 @@ class RecursiveSOM(Learner):
 
     def steps(self, data: Data, state: State) -> Steps:
         n_units = len(self.lattice)
-        require_memory(BYTES_PER_WEIGHT * n_units**2, f"a recursive map of {n_units:,} units", "use a smaller shape")
+        what = f"a recursive map of {n_units:,} units"
+        require_memory(BYTES_PER_WEIGHT * n_units**2, what, "use a smaller shape", data.device)
         if "epoch" not in state:
             state.update(epoch=0, warm=self.fitted)
         if not self.fitted:

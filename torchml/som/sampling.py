@@ -10,7 +10,7 @@ from torchml.data import Data
 
 WILD_GAP = 10  # how many times as far from the median a wild row is as every ordinary one
 MOST_WILD = 1 / 20  # of the rows of a small table
-ROWS_FOR_MEDIAN = 128  # it only has to lie among the ordinary rows
+ROWS_FOR_MEDIAN = 200  # it only has to lie among the ordinary rows
 
 
 def rows_that_count(data: Data, standardize: bool) -> Tensor | None:
@@ -51,8 +51,8 @@ def _most_wild(n_rows: int) -> int:
 
 def _radii(data: Data, standardize: bool) -> Tensor:
     """Each row's distance from the median, by measures that a few wild rows cannot move."""
-    rows = data[data.draw(ROWS_FOR_MEDIAN)]
-    median = rows.nanquantile(0.5, dim=0)
+    rows = typical_rows(data.annotated(None, None), ROWS_FOR_MEDIAN)
+    median = rows.nanquantile(0.5, dim=0, interpolation="lower")
     if standardize:  # a column that is mostly one value has no width, and is not judged
         width = (rows - median).abs().nanquantile(1 - 2 * MOST_WILD, dim=0)
         width = width.where(width > 0, torch.inf)

@@ -10,11 +10,13 @@ from torch.nn.functional import max_pool2d
 from torchml import modes
 from torchml.data import block_values
 from torchml.kernels import product
+from torchml.limits import free_memory
 from torchml.som.distances import as_points, distances, measurable
 
 CPU_SCORES = 2**20  # that a thread holds at once: they stay in the cache
 SHARE_OF_FREE_MEMORY = 1 / 4  # that the scores may take on a GPU
 MOST_GPU_SCORES = 2**28  # more are no faster
+FEW_SCORES = 2**16  # too few to share out: a batched product always waits for all threads
 NARROW = 128  # features, up to which writing the scores costs about as much as computing them
 ROWS_IN_A_LANE = 128  # the fewest that repay a thread of their own
 ROWS_IN_A_LINE = 16  # of the cache, as float32 scores
@@ -35,7 +37,8 @@ class Search:
         self, weights: Tensor, metric: str = "euclidean", gaps: bool = False, shared: bool = True, precise: bool = False
     ) -> None:
         self.single = weights.ndim == 2
-        weights = weights.detach().double() if precise else weights.detach()
+        weights = weights.detach()
+        weights = weights.double() if precise else weights
         self.weights = weights[None] if self.single else weights
         self.metric, self.gaps, self.shared = metric, gaps, shared
 
@@ -63,9 +66,11 @@ class Search:
 
     def rough(self, x: Tensor, lifted: Tensor, k: int = 1) -> tuple[Tensor, Tensor]:
         """The `k` best units and their scores, each as (maps, rows, k). Near ties are left to rounding."""
+        n_maps = self.units.shape[0]
+        if x.shape[-2] == 0:  # a process may have no part in a sample
+            return x.new_empty(n_maps, 0, k, dtype=torch.long), self.units.new_empty(n_maps, 0, k)
         if self.gaps and self.metric == "cosine":
             return self._by_cosines(x, k)
-        n_maps = len(self.units)
         found = [_highest(scores, k) for scores in self._scores(lifted.to(self.units.dtype))]
         units = _joined([units.view(n_maps, -1, k) for units, _ in found])
         scores = _joined([scores.view(n_maps, -1, k) for _, scores in found])
@@ -119,8 +124,12 @@ class Search:
                 yield product(self.units.flatten(0, 1), piece).view(n_maps, n_units, -1)
             return
 
+        if n_maps * n_units * rows.shape[-2] <= FEW_SCORES and rows.ndim == 2:
+            yield (self.units.view(-1, width) @ rows.T).view(n_maps, n_units, -1)
+            return
+
         room = rows.new_empty(n_maps * n_units * min(piece_size, rows.shape[-2]))  # one, or the heap fragments
-        for piece in rows.split(piece_size, dim=-2):
+        for piece in rows.split(piece_size, dim=-2) if rows.shape[-2] > piece_size else [rows]:
             for lanes in _in_lanes(piece, n_threads) if n_maps == 1 else [piece.expand(n_maps, -1, -1)]:
                 n_lanes, n_rows, _ = lanes.shape
                 scores = room[: n_lanes * n_units * n_rows].view(n_lanes, n_units, n_rows)
@@ -163,8 +172,7 @@ def lift(x: Tensor, centre: Tensor, gaps: bool) -> Tensor:
 def _rows_at_once(device: torch.device, n_scores: int, n_lanes: int) -> int:
     """How many rows of `n_scores` each to score together."""
     if device.type == "cuda":
-        free_bytes, _ = torch.cuda.mem_get_info(device)
-        budget = min(int(SHARE_OF_FREE_MEMORY * free_bytes) // torch.float64.itemsize, MOST_GPU_SCORES)
+        budget = min(int(SHARE_OF_FREE_MEMORY * free_memory(device)) // torch.float64.itemsize, MOST_GPU_SCORES)
     else:
         budget = CPU_SCORES * torch.get_num_threads()
     lines = budget // (n_scores * n_lanes * ROWS_IN_A_LINE)

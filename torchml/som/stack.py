@@ -11,6 +11,7 @@ from torch import Tensor
 from torchml.data import Data
 from torchml.errors import InputError
 from torchml.learner import State, Steps
+from torchml.som.batch import by_map
 from torchml.som.distances import distances
 from torchml.som.search import Search
 from torchml.som.som import SOM
@@ -91,7 +92,7 @@ class SOMStack(Maps):
         search = Search(self.weights / scale, self.maps[0].metric, data.gaps, shared)
 
         def winners(x: Tensor) -> Tensor:
-            rows = x.movedim(0, -2).to(scale.dtype) / divisor
+            rows = by_map(x).to(scale.dtype) / divisor
             return search(rows)[..., 0].T
 
         return data.to(self.device).map(winners).collect().T.to(data.device)

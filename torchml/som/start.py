@@ -30,7 +30,9 @@ def begin(maps: Sequence[Settings], data: Data, n_rows: int) -> tuple[Tensor, Te
     """Each map's starting weights, scale and shape. A default shape is one for `n_rows` rows."""
     n_units = math.prod(maps[0].shape or (1,))
     n_bytes = len(maps) * n_units * (data.n_features + VALUES_PER_UNIT) * BYTES_PER_WEIGHT
-    require_memory(n_bytes, f"a map of {n_units:,} units with {data.n_features} features", "use a smaller shape")
+    require_memory(
+        n_bytes, f"a map of {n_units:,} units with {data.n_features} features", "use a smaller shape", data.device
+    )
 
     rows = typical_rows(data, max(SAMPLE_ROWS, n_units)).cpu()  # small work in many steps, which suits no GPU
     scale = torch.ones_like(rows[0])

@@ -1,5 +1,6 @@
 """Training for one map or a stack of them: the start, the epochs, then a survey of where the rows fall."""
 
+import statistics
 from collections.abc import Sequence
 
 import torch
@@ -9,11 +10,12 @@ from torchml.data import Data
 from torchml.learned import empty, frozen
 from torchml.learner import Learner, State, Steps
 from torchml.som import format1, sampling, start
-from torchml.som.batch import Kernel, Totals, as_shares, batch_update, sum_by_winner, sum_rows
+from torchml.som.batch import Kernel, as_shares, batch_update, by_map, sum_by_winner, sum_rows
 from torchml.som.distances import float32_will_do, measurable, paired_distances
 from torchml.som.schedule import UPDATES_PER_EPOCH, Schedule, Settings, enough_rows, enough_units, worth_sampling
 from torchml.som.search import Search
 
+FEW_PRODUCTS = 2**17  # rows x units x features, up to which float64 costs less than asking whether it is needed
 FEWEST_BLOCK_ROWS = 4096  # fewer do not repay adding up their sums
 SURVEY_ROWS = 2048  # enough for the quartiles of the distances, and for a few rows between neighbouring units
 FEWEST_SURVEY_ROWS = 256  # for each map of a large stack
@@ -69,15 +71,18 @@ class Maps(Learner):
         shapes = self.sides.view(-1, 2).tolist()
         schedules = [each.schedule(tuple(shape)) for each, shape in zip(maps, shapes, strict=True)]
         epochs = Epochs(settings, schedules, data, targets, state["warm"])
+        scale = self.scale.view(len(maps), 1, -1)
+        weights = self._scaled_weights()
+        is_tiny = len(data) * weights.numel() <= FEW_PRODUCTS
         while state["epoch"] < settings.epochs:
-            weights = self._scaled_weights()
-            precise = self._needs_float64(weights, settings.metric)
-            weights, totals, radius = epochs.run(state["epoch"], weights, precise)
-            assert totals.error is not None
-            weights = weights * self.scale.view(len(maps), 1, -1)
-            self._keep_each(weights=weights, shares=as_shares(totals.hits), typical_distance=totals.error)
+            precise = is_tiny or self._needs_float64(weights, settings.metric)
+            weights, shares, errors, radius = epochs.run(state["epoch"], weights, precise)
+            learned = weights * scale if settings.standardize else weights
+            self._keep_each(weights=learned, shares=shares, typical_distance=errors)
+            if settings.standardize:  # round as a restart would
+                weights = learned / scale
             state["epoch"] += 1
-            error = totals.error.mean().item()
+            error = statistics.fmean(errors.tolist())
             yield {"quantization_error": error, "radius": radius, "share_done": state["epoch"] / settings.epochs}
 
         size = max(SURVEY_ROWS // len(maps), FEWEST_SURVEY_ROWS)
@@ -90,7 +95,7 @@ class Maps(Learner):
     def _survey(self, rows: Tensor, metric: str, gaps: bool) -> None:
         weights = self._scaled_weights()
         search = Search(weights, metric, gaps, rows.ndim == 2, self._needs_float64(weights, metric))
-        units, found = survey(search, rows.movedim(0, -2))
+        units, found = survey(search, by_map(rows))
         self._keep_each(surveyed_units=units, surveyed_distances=found, typical_distance=found.nanmean(1).nan_to_num(0))
         if self.shares.numel() == 0:  # there were no epochs
             counts = (~found.isnan()).to(found.dtype)
@@ -132,8 +137,8 @@ class Epochs:
         self.last_epoch = settings.epochs - 1
 
     @torch.inference_mode()  # each of the many small operations then costs less
-    def run(self, epoch: int, weights: Tensor, precise: bool) -> tuple[Tensor, Totals, float]:
-        """The weights after this epoch, and the totals and the radius of its last update."""
+    def run(self, epoch: int, weights: Tensor, precise: bool) -> tuple[Tensor, Tensor, Tensor, float]:
+        """The weights after this epoch, and the shares, errors and radius of its last update."""
         is_last = epoch == self.last_epoch
         progress = 1.0 if self.warm or is_last else epoch / self.last_epoch
         kernels = [schedule.at(progress) for schedule in self.schedules]
@@ -142,18 +147,22 @@ class Epochs:
 
         for update in range(self.per_epoch):
             ends_epoch = update == self.per_epoch - 1
-            size = max(enough_rows(kernel, len(self.data), is_last and ends_epoch) for kernel in kernels)
             candidates = weights if among is None else weights.index_select(1, among)
             search = Search(candidates, self.metric, self.data.gaps, self.shared, precise)
-            totals = sum_by_winner(search, *self._sample(size, epoch, update), measure=ends_epoch)
+            data, targets = self._sample(kernels, is_last and ends_epoch, epoch, update)
+            totals = sum_by_winner(search, data, targets, measure=ends_epoch)
             if among is not None:
                 sums = totals.sums.new_zeros(*weights.shape[:2], totals.sums.shape[2])
                 totals = totals._replace(sums=sums.index_copy_(1, among, totals.sums))
             weights = batch_update(weights, totals, kernels)
-        return weights, totals, kernels[0].radius
+        assert totals.error is not None
+        shares, errors = as_shares(totals.hits), totals.error
+        return weights, shares.to(weights.dtype), errors.to(weights.dtype), kernels[0].radius
 
-    def _sample(self, size: int, *key: int) -> tuple[Data, Data | None]:
-        if not self.samples or size >= len(self.data):
+    def _sample(self, kernels: Sequence[Kernel], is_last: bool, *key: int) -> tuple[Data, Data | None]:
+        n_rows = len(self.data)
+        size = max(enough_rows(kernel, n_rows, is_last) for kernel in kernels) if self.samples else n_rows
+        if size >= n_rows:
             return self.data, self.targets
         positions = sampling.draw(self.data, size, *key)
         return self.unweighted.select(positions), None if self.targets is None else self.targets.select(positions)
