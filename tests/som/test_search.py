@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.som import literal
+from tests.som.maps import normal
+from torchml.som import search
 from torchml.som.distances import METRICS, distances
 from torchml.som.search import Search, best_units
 
@@ -37,6 +39,14 @@ def test_stacked_maps_with_shared_or_own_rows():
     x, weights = torch.randn(2, 4, 50, 3, generator=torch.Generator().manual_seed(0))
     assert best_units(x, weights).equal(torch.cdist(x, weights).argmin(2))
     assert best_units(x[0], weights).equal(torch.cdist(x[:1], weights).argmin(2))
+
+
+@pytest.mark.parametrize(("n_rows", "n_features"), [(0, 3), (1001, 3), (5003, 3), (700, 130)])
+def test_threads_and_pieces_give_the_same_winners(n_rows, n_features, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    monkeypatch.setattr(search, "CPU_SCORES", 2**16)
+    x, weights = normal(n_rows, n_features), normal(150, n_features, seed=1)
+    assert Search(weights)(x, 2).equal(torch.cdist(x.double(), weights.double()).topk(2, largest=False).indices)
 
 
 def test_of_equal_units_the_first_wins():

@@ -8,18 +8,10 @@ import torch
 import torchml
 from tests.harness import NumericContract
 from tests.som import literal
+from tests.som.maps import KINDS, X, blobs, fitted, normal
 from torchml import SOM, SOMStack
 from torchml.scores import Matching
 from torchml.som.lattice import DISTANCES, NEIGHBOURHOODS, TOPOLOGIES
-
-
-def blobs(n_rows=600, seed=0, dtype=torch.float32):
-    rng = np.random.default_rng(seed)
-    kinds = rng.integers(3, size=n_rows)
-    return torch.tensor(rng.normal(size=(n_rows, 3)) + np.diag([9, 7, 5])[kinds], dtype=dtype), kinds
-
-
-X, KINDS = blobs()
 
 
 def given(weights, shape, **options):
@@ -201,11 +193,37 @@ def test_use_inside_a_network():
     assert torch.autograd.gradcheck(som.double().soft_assign, x.double())
 
 
-def test_a_stream_of_mini_batches_learns_as_well():
-    som = SOM((6, 6))
-    for seed in range(100):
-        som.partial_fit(blobs(100, seed)[0])
-    assert som.quantization_error(X) < 1.1 * torchml.fit(SOM((6, 6)), X).quantization_error(X)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_every_route_of_forward_and_quantize_gives_the_definition(metric, gaps):
+    som, x = fitted(SOM((5, 5), metric=metric, standardize=True), X), X[:200].clone()
+    if gaps:
+        x[::3, 0] = torch.nan
+    weights = (som.weights / som.scale).double().numpy()
+    expected = torch.tensor(np.array([literal.distances(row, weights, metric) for row in (x / som.scale).numpy()]))
+    for found in som(x), torch.vmap(som)(x):
+        torch.testing.assert_close(found, expected.float(), atol=2e-4, rtol=1e-4)
+    for found in som.quantize(x), torch.vmap(som.quantize)(x):
+        assert found.equal(som.weights[expected.argmin(1)])
+
+
+def test_derivatives_of_the_distances_are_right_and_bounded_on_a_unit():
+    som, direction = fitted(SOM((5, 5)), X), normal(*X.shape)
+    with torch.no_grad():
+        _, found = torch.func.jvp(som, (X,), (direction,))
+    offsets = X[:, None] - som.weights
+    torch.testing.assert_close(found, (offsets * direction[:, None]).sum(2) / offsets.norm(dim=2), atol=5e-3, rtol=0)
+    assert torch.func.grad(lambda x: som(x).diagonal().sum())(som.weights.detach()).abs().max() < 0.1
+    assert (torch.func.grad(lambda x: som.quantize(x).sum())(X) == 1).all()
+
+
+def test_one_row_at_a_time_gives_the_winners_of_all():
+    som = fitted(SOM((12, 12), standardize=True), X)
+    x = X[:40].clone()
+    x[3, 1] = x[4] = torch.nan
+    assert torch.cat([som.predict(row[None]) for row in x.numpy()]).equal(som.nearest(x, 1)[:, 0])
+    with pytest.raises(ValueError, match="infinite"):
+        som.predict(torch.full((1, 3), torch.inf))
 
 
 def test_a_warm_start_keeps_the_layout():

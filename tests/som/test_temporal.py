@@ -93,6 +93,35 @@ def test_a_stream_in_pieces_equals_the_whole():
     assert torch.cat(pieces, dim=1).equal(som.predict(x))
 
 
+def test_a_float32_stream_with_a_long_memory_and_an_offset_equals_the_whole():
+    x = wander(3000).float() + 1000
+    som, state, pieces = torchml.fit(torchml.RecurrentSOM((4, 4), leak=1e-4), x), None, []
+    for piece in x.split(5):
+        winners, state = som.stream(piece, state)
+        pieces.append(winners)
+    assert torch.cat(pieces).equal(som.predict(x))
+
+
+def test_steps_unroll_to_forward_with_its_gradients():
+    som = torchml.fit(torchml.RecurrentSOM((3, 3), leak=0.3), wander()).requires_grad_()
+    x = torch.stack([wander(12), wander(12, seed=1)]).requires_grad_()
+    state, steps = None, []
+    for row in x.unbind(1):
+        distances, state = som.step(row, state)
+        steps.append(distances)
+    torch.testing.assert_close(torch.stack(steps, dim=1), som(x))
+    gradients = (torch.autograd.grad(last.sum(), [x, som.weights]) for last in (steps[-1], som(x)[:, -1]))
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_recursive_map_before_another_stage_sees_whole_sequences():
+    def weights(batch_size):
+        stages = torchml.Pipeline(torchml.RecursiveSOM((2, 2), epochs=1), torchml.SOM((2, 2)))
+        return torchml.fit(stages, wander(100), batch_size=batch_size)[1].weights
+
+    torch.testing.assert_close(weights(7), weights(None))
+
+
 def test_memory_shows_in_the_temporal_quantisation_error():
     bits = torch.randint(2, (3000, 1), generator=torch.Generator().manual_seed(0)).float()
     maps = [torchml.SOM((4, 4)), torchml.RecurrentSOM((4, 4)), torchml.RecursiveSOM((4, 4), epochs=8)]

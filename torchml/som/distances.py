@@ -47,7 +47,11 @@ def quick_distances(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Te
     unit_squares = weights.square().sum(-1, keepdim=True)
     rows = torch.cat([x, row_squares, torch.ones_like(row_squares)], dim=-1)
     units = torch.cat([-2 * weights, torch.ones_like(unit_squares), unit_squares], dim=-1)
-    return (rows @ units.mT).relu_().sqrt()
+    squares = rows @ units.mT
+    # Below its own rounding a square means nothing. Raising it there, unseen by autograd, spares a pass backward.
+    precision = torch.finfo(x.dtype)
+    squares.detach().clamp_(min=precision.eps * row_squares.detach() + precision.tiny)
+    return squares.sqrt_()
 
 
 def paired_distances(x: Tensor, y: Tensor, metric: str = "euclidean") -> Tensor:

@@ -16,8 +16,8 @@ FIRST_RADIUS = 1 / 4
 FIRST_RADIUS_UNORDERED = 0.4  # any other start must be untangled first
 FIRST_BUBBLE = 1 / 2  # from the middle, it just reaches both ends
 # The last radius, as a share of the width between the outermost units. A unit at the edge has neighbours on one side
-# only, and they pull it inward by 0.8 radii. At this radius a map of any size loses just under 6% of its width.
-LAST_RADIUS = 1 / 28
+# only, and they pull it inward by 0.8 radii. At this radius a map of any size loses 5.5% of its width.
+LAST_RADIUS = 1 / 29
 SMALLEST_RADIUS = 0.2  # here a neighbour counts 4e-6, so a smaller one would change nothing
 WINNER_ALONE = 0.4  # a bubble's last radius: no two units are as near, even on a random lattice
 
@@ -76,7 +76,7 @@ def default_radii(
 ) -> tuple[float, float]:
     """The first and the last radius. A start `is_ordered` if its units already lie in a flat sheet.
 
-    >>> default_radii((29, 60), is_ordered=True)
+    >>> default_radii((30, 60), is_ordered=True)
     (15.0, 1.0)
     """
     if neighbourhood == "bubble":

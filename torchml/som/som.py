@@ -35,11 +35,11 @@ class SOM(Map):
         neighbourhood: h is "gaussian" with the radius as its sigma, or a "bubble" of 1 within the radius.
         radius: In the first epoch. By default a quarter of the longer side from a "pca" start, 0.4 of it from
             another, and half for a bubble.
-        final_radius: In the last. By default 1/28 of the width; for a bubble, the winner alone.
+        final_radius: In the last. By default 1/29 of the width; for a bubble, the winner alone.
         metric: The distance in the data, "euclidean" or "cosine".
         init: "pca", "sample", or the starting weights.
         standardize: Measure each column in its standard deviations. `weights` stay in the data's own units.
-        subsample: Above 2,000 rows, make an epoch two updates, on as many rows and units as the radius needs.
+        subsample: Above 2,000 rows, make an epoch up to two updates, on as many rows and units as the radius needs.
         seed: Tells apart maps that are fitted with one seed: it varies a "sample" start and a random lattice.
 
     >>> import torchml

@@ -133,7 +133,6 @@ class Epochs:
         self.warm = warm
         self.shared = data.rows[:0].ndim == 2
         self.samples = settings.subsample and worth_sampling(len(data))
-        self.per_epoch = UPDATES_PER_EPOCH if self.samples else 1
         self.last_epoch = settings.epochs - 1
 
     @torch.inference_mode()  # each of the many small operations then costs less
@@ -144,9 +143,10 @@ class Epochs:
         kernels = [schedule.at(progress) for schedule in self.schedules]
         may_be_coarse = self.samples and len(kernels) == 1 and not is_last
         among = enough_units(kernels[0], weights.device) if may_be_coarse else None
+        n_updates = UPDATES_PER_EPOCH if self.samples and among is None else 1  # a stiff map settles in one
 
-        for update in range(self.per_epoch):
-            ends_epoch = update == self.per_epoch - 1
+        for update in range(n_updates):
+            ends_epoch = update == n_updates - 1
             candidates = weights if among is None else weights.index_select(1, among)
             search = Search(candidates, self.metric, self.data.gaps, self.shared, precise)
             data, targets = self._sample(kernels, is_last and ends_epoch, epoch, update)
