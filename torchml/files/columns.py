@@ -8,65 +8,54 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torchml.files.grid import as_text, has
+from torchml.files.grid import as_text, has, holds, without
 from torchml.files.numbers import GAPS, bare, decimal_mark, is_gap, is_number, plain
 from torchml.files.options import Reading
 
 SAMPLE = 200  # the distinct cells from which a column is judged
 GLANCE = 10  # and the cells, where all are known to be numbers
-
-_GAP_SPELLINGS = pa.array(sorted({spell(gap) for gap in GAPS for spell in (str.lower, str.upper, str.title)}))
+ESCAPED = r"(^|;)'([-=+@])"  # we write an apostrophe before what looks like a formula
+_GAP_SPELLINGS = [spell(gap) for gap in GAPS for spell in (str.lower, str.upper, str.title)]
 
 
 class Column:
-    """`source` is as the file has it. The table says what it knows of the decimal mark before any number is read."""
+    """`source` is as the file has it. `mark` is the decimal mark, or `None` while cells like `1,234` leave it open."""
 
     def __init__(self, name: str, source: pa.Array, reading: Reading) -> None:
         self.name, self.source, self.codes = name, source, reading.codes
         self.is_typed = pa.types.is_integer(source.type) or pa.types.is_floating(source.type)
-        # Most columns of numbers need nothing but Arrow's cast.
-        self._cast = _floats(source) if self.is_typed or pa.types.is_string(source.type) else None
-        if self._cast is None:
-            # Each distinct cell has one vote, so a column of numbers stays one however often it says "?".
+        self._marks = "" if self.is_typed else holds(self.cells, ".,")
+        self.sample = self.figures = [] if self.is_typed else list(filter(None, self.cells[:GLANCE].to_pylist()))
+        self._simple = (source, np.asarray(source.cast(pa.float64(), safe=False))) if self.is_typed else self._cast()
+        if (
+            not self._simple
+        ):  # each distinct cell has one vote, so a column of numbers stays one however often it says "?"
             distinct = spread(self.cells.drop_null(), 50 * SAMPLE).unique()
             self.sample = [cell for cell in spread(distinct, SAMPLE).to_pylist() if not is_gap(cell)]
             self.figures = list(filter(is_number, bare(self.sample)))
-        else:
-            self.sample = self.figures = [] if self.is_typed else spread(source.drop_null(), GLANCE).to_pylist()
-        self.has_numbers = self._cast is not None or 0 < len(self.sample) <= 2 * len(self.figures)
-        self.shown = "." if self.is_typed else reading.decimal or decimal_mark(self.figures)
-        self.beside: str | None = None  # the mark that the table's other columns show
-        self.point_is_usual = True
+        self.has_numbers = bool(self._simple) or 0 < len(self.sample) <= 2 * len(self.figures)
+        self.mark = reading.decimal or decimal_mark(self.figures)
 
     @cached_property
     def cells(self) -> pa.Array:
-        """Trimmed text, with null for blanks and for the user's codes for gaps."""
+        """Text, with null for blanks and for the user's codes for gaps."""
         cells = self.source
-        if pa.types.is_string(cells.type):
-            cells = pc.utf8_trim_whitespace(cells)
-        else:
-            cells = pa.array(["" if pd.isna(v) is True else as_text(v) for v in cells.to_pylist()], pa.string())
-        if has(cells, "'"):  # we write one before what looks like a formula
-            cells = pc.replace_substring_regex(cells, r"(^|;)'([-=+@])", r"\1\2")
-        return _without(cells, pa.array(["", *self.codes]))
+        if not pa.types.is_string(cells.type):
+            cells = pa.array([as_text(value) or None for value in cells.to_pylist()], pa.string())
+        if holds(cells, "'"):
+            cells = pc.replace_substring_regex(cells, ESCAPED, r"\1\2")
+        return without(cells, self.codes)
 
-    @cached_property
-    def blank(self) -> np.ndarray:
-        """The cells with nothing in them, not even a code for a gap."""
-        is_text = self._cast is None and pa.types.is_string(self.source.type)
-        cells = _without(pc.utf8_trim_whitespace(self.source), pa.array([""])) if is_text else self.source
-        return np.asarray(cells.is_null(nan_is_null=True))
-
-    @cached_property
-    def mark(self) -> str | None:
-        """The decimal mark, or `None` if cells such as `1,234` leave it open."""
-        if self.shown or (self._cast is not None and (self.point_is_usual or self.beside == ".")):
-            return self.shown or "."
-        if mark := decimal_mark(self.marked):
-            return mark
-        if self.beside:  # unless 1,046 stands beside 955, when it would be a thousand
-            return None if self.beside in "".join(self.marked) and has(self.cells, r"^-?\d{3}$") else self.beside
-        return "." if not self.marked or (self.point_is_usual and "," not in "".join(self.marked)) else None
+    def _cast(self) -> tuple[pa.Array, np.ndarray] | None:
+        """The cells with a point, and their values, if each is a gap or a number with no grouping and no unit."""
+        if len(self._marks) > 1 or not all(is_number(cell) or is_gap(cell) for cell in self.sample[:2]):
+            return None
+        cells = _with_points(self.cells) if self._marks == "," else self.cells
+        if holds(cells, "nN"):  # as every word for a gap does
+            cells = without(cells, _GAP_SPELLINGS)
+        with suppress(pa.ArrowInvalid):
+            return cells, np.asarray(cells.cast(pa.float64()))
+        return None
 
     @cached_property
     def marked(self) -> list[str]:
@@ -74,29 +63,34 @@ class Column:
         cells = self.cells.filter(pc.match_substring_regex(self.cells, "[.,]")).unique()
         return list(filter(is_number, bare(cells.to_pylist())))
 
+    def settle_mark(self, beside: set[str], delimiter: str | None) -> None:
+        """A column that could have either mark has the one shown `beside` it, or else the usual point."""
+        point_is_usual = beside == {"."} or ("," not in beside and delimiter != ";")
+        if self.mark or not (self._marks and self.has_numbers) or (self._marks == "." and point_is_usual):
+            self.mark = self.mark or "."
+            return
+        self.mark = decimal_mark(self.marked) if self.marked else "."
+        if not self.mark and len(beside) == 1:
+            has_thousands = min(beside) in self._marks and has(self.cells, r"^-?\d{3}$")  # as 1,046 beside 955
+            self.mark = None if has_thousands else min(beside)
+
     @cached_property
     def _parsed(self) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-        mark = self.mark or "."
-        no_strays = np.zeros(len(self.source), bool)
-        if self._cast is not None and (mark == "." or not has(self.source, r"\.")):
-            return self.source, self._cast, no_strays
-        cells = _without(self.cells, _GAP_SPELLINGS)
-        if mark == "." or not has(cells, r"\."):
-            pointed = pc.replace_substring(cells, ",", ".") if mark == "," else cells
-            if (values := _floats(pointed)) is not None:
-                return pointed, values, no_strays
-        distinct = cells.drop_null().unique()
-        positions, written = pc.index_in(cells, distinct), distinct.to_pylist()
-        numbers = plain(pa.array(bare(written), pa.string()), mark).take(positions)
-        is_word = pa.array([not is_gap(cell) for cell in written], pa.bool_()).take(positions).fill_null(False)
-        return numbers, np.asarray(numbers.cast(pa.float64())), np.asarray(pc.and_(numbers.is_null(), is_word))
+        if self._simple and self._marks in ("", self.mark):
+            return *self._simple, np.zeros(len(self.source), bool)
+        distinct = self.cells.drop_null().unique()
+        positions, written = pc.index_in(self.cells, distinct), distinct.to_pylist()
+        numbers = plain(pa.array(bare(written), pa.string()), self.mark or ".").take(positions)
+        is_filled = pa.array([not is_gap(cell) for cell in written], pa.bool_()).take(positions).fill_null(False)
+        return numbers, np.asarray(numbers.cast(pa.float64())), np.asarray(pc.and_(numbers.is_null(), is_filled))
 
     @cached_property
     def values(self) -> np.ndarray:
         """The numbers, with NaN for gaps and for stray words."""
         values = self._parsed[1]
-        codes = pd.to_numeric([code.replace(",", ".") for code in self.codes], errors="coerce") if self.codes else []
-        return np.where(np.isin(values, codes), np.nan, values) if len(codes) else values
+        for code in filter(is_number, self.codes):
+            values = np.where(values == pd.to_numeric(code.replace(",", "."), errors="coerce"), np.nan, values)
+        return values
 
     @property
     def strays(self) -> np.ndarray:
@@ -115,13 +109,9 @@ def spread(cells: pa.Array, most: int) -> pa.Array:
     return cells if len(cells) <= most else cells.take(np.arange(0, len(cells), 1 + len(cells) // most))
 
 
-def _floats(cells: pa.Array) -> np.ndarray | None:
-    with suppress(pa.ArrowInvalid):
-        cells[:GLANCE].cast(pa.float64(), safe=False)  # a cast takes long to fail
-        return np.asarray(cells.cast(pa.float64(), safe=False))
-    return None
-
-
-def _without(cells: pa.Array, gaps: pa.Array) -> pa.Array:
-    is_unwanted = pc.is_in(cells, gaps)
-    return pc.if_else(is_unwanted, None, cells) if pc.any(is_unwanted).as_py() else cells
+def _with_points(cells: pa.Array) -> pa.Array:
+    """Ten times as fast as `pc.replace_substring`, since no cell changes its length."""
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    *layout, text = cells.buffers()
+    pointed = pa.py_buffer(bytes(text).replace(b",", b"."))
+    return pa.Array.from_buffers(cells.type, len(cells), [*layout, pointed], offset=cells.offset)

@@ -44,9 +44,8 @@ def read_delimited(data: bytes, reading: Reading, may_be_prose: bool) -> Grid:
     n_cells = usual_width(body)
     names = _aligned(names, body, n_cells) if names else None
     width = len(names) if names else n_cells
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    require_table(len(ends), max(width, n_cells))
-    grid = _split_even(data, ends, delimiter, start, n_cells) if is_regular and n_cells >= width else None
+    require_table(len(data) * len(head) // sum(len(",".join(row)) + 1 for row in head), max(width, n_cells))
+    grid = _split_even(data, delimiter, start, n_cells) if is_regular and n_cells >= width else None
     if grid is None or any(cells.null_count < len(cells) for cells in grid.columns[width:]):
         grid = _split_ragged(data, delimiter, quoted, start, names or ["?"] * width, reading)
     return Grid(grid.columns[:width], grid.rows, names, delimiter, sum(map(any, head[: start - bool(names)])))
@@ -64,26 +63,26 @@ def _aligned(names: list[str], body: Rows, width: int) -> list[str]:
     return [re.sub(r"^# (\S+)$", r"\1", names[0]), *names[1:]]
 
 
-def _split_even(data: bytes, ends: np.ndarray, delimiter: str, start: int, n_cells: int) -> Grid | None:
-    """The rows after `start`, if each has `n_cells` cells. `ends` are the positions of the line breaks."""
-    if not delimiter.isascii() or (n_cells == 1 and b" \n" in data):  # a line of blanks would pass for a cell
-        return None
-    if has_quotes := b'"' in data:  # a line break after an odd number of them is within a cell
-        quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == ord('"'))
-        ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
-    starts = np.concatenate([[0], ends + 1, [len(data) + 1]])
-    filled = np.flatnonzero(np.diff(starts) > 1) + 1
+def _split_even(data: bytes, delimiter: str, start: int, n_cells: int) -> Grid | None:
+    """The rows after `start`, if each has `n_cells` cells."""
     types = dict.fromkeys(map(str, range(n_cells)), pa.string())
     try:
         table = csv.read_csv(
-            pa.py_buffer(data)[starts[start] :],
-            csv.ReadOptions(column_names=list(types), block_size=BLOCK),
-            csv.ParseOptions(delimiter=delimiter, newlines_in_values=has_quotes),
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=list(types), skip_rows_after_names=start, block_size=BLOCK),
+            csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in data, ignore_empty_lines=False),
             csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True),
         )
-    except pa.ArrowInvalid:
+    except ValueError:  # a ragged row, or a delimiter beyond ASCII
         return None
-    return Grid(table.columns, filled[filled > start], None)
+    grid = Grid(table.columns, np.arange(len(table)) + start + 1, None)
+    # Arrow gives a blank line as a row of empty cells, which may be a lost sample. Only `csv` can tell the two apart.
+    if n_cells == 1 and (b" \n" in data or b'""' in data):
+        return None
+    empty = grid.empty_rows()
+    if empty.any() and n_cells > 1 and re.search(rb"\n[^\w\n]+\n", data):
+        return None if b"\n\n" in data else grid
+    return grid.without(empty)
 
 
 def _split_ragged(data: bytes, delimiter: str, quoted: bool, start: int, names: list[str], reading: Reading) -> Grid:

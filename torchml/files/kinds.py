@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from torchml.files.columns import Column, spread
+from torchml.files.numbers import is_gap
 from torchml.files.times import is_time
 
 Kind = Literal["measurement", "category", "identifier", "clock", "counter", "text", "empty"]
@@ -85,7 +86,9 @@ def _are_codes(column: Column) -> bool:
     is_long = len(column.values) and np.nanmax(np.abs(column.values), initial=0) >= 1e15
     if column.is_typed:
         return bool(is_long) and "int" in str(column.source.type)
-    return all(map(str.isdecimal, column.figures)) and (is_long or any(re.match(r"0\d", c) for c in column.figures))
+    return all(c.isdecimal() or is_gap(c) for c in column.figures) and (
+        is_long or any(re.match(r"0\d", c) for c in column.figures)
+    )
 
 
 def _is_unix_time(values: np.ndarray) -> bool:

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from torchml.errors import InputError
-from torchml.files.columns import Column
+from torchml.files.columns import ESCAPED, Column
 from torchml.files.delimited import read_delimited
 from torchml.files.grid import Grid
 from torchml.files.kinds import Kind, kind_of
@@ -72,16 +73,20 @@ class Table:
     def __init__(self, path: Path, grid: Grid, reading: Reading, keep_empty: bool = False) -> None:
         self.path, self.reading = path, reading
         self.has_header, self.title_rows = grid.names is not None, grid.title_rows
-        self._load(grid.without(np.isin(grid.rows, reading.skip)))
-        if (unwanted := self._unwanted_rows(keep_empty)).any():
-            self._load(self._grid.without(unwanted))
+        grid = grid.without(np.isin(grid.rows, reading.skip)).tidy(keep_empty)
+        self._load(grid)
+        # Where the model's training file had a row to skip, this one may have its units or totals too.
+        is_note = np.isin(self.rows, reading.earlier.skip)
+        if is_note.any():
+            is_note &= np.any([column.strays for column in self._measurements], axis=0)
         end = row_of_totals(list(self.columns.values()), self._measurements)
         if end is not None and 0 not in [*reading.skip, *reading.earlier.skip]:
-            row = self.rows[end]
             if not reading.earlier.skip:
-                remedy = f"leave it out with --skip {row}, or keep it with --skip 0"
-                raise InputError(f"{path}: row {row} looks like a row of totals: {remedy}")
-            self._load(self._grid.without(self.rows == row))
+                remedy = f"leave it out with --skip {self.rows[end]}, or keep it with --skip 0"
+                raise InputError(f"{path}: row {self.rows[end]} looks like a row of totals: {remedy}")
+            is_note[end] = True
+        if is_note.any():
+            self._load(grid.without(is_note))
 
     @classmethod
     def of(cls, path: Path, frame: pd.DataFrame) -> "Table":
@@ -90,37 +95,28 @@ class Table:
         return cls(path, Grid.of(rows, frame.shape[1], list(frame)), Reading(skip=[0]))
 
     def _load(self, grid: Grid) -> None:
-        self._grid, self.rows = grid, grid.rows
+        self.rows, names = grid.rows, [" ".join(name.split()) for name in grid.names or []]
         sources: dict[str, pa.Array] = {}
-        for position, cells in enumerate(grid.columns):
-            name = " ".join(grid.names[position].split()) if position < len(grid.names or []) else ""
-            if name or not Column(name, cells, self.reading).blank.all():
-                sources[_unused(re.sub(r"(^|;)'(?=[-=+@])", r"\1", name) or f"column_{len(sources)}", sources)] = cells
+        for name, cells in zip(chain(names, repeat("")), grid.columns, strict=False):
+            if name or cells.null_count < len(cells):
+                sources[_unused(re.sub(ESCAPED, r"\1\2", name) or f"column_{len(sources)}", sources)] = cells
         if not sources or not len(self):
             raise InputError(f"{self.path} has no rows of data")
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            each = pool.map if len(self) >= THREADED_ROWS else map
-            columns = list(each(lambda name: Column(name, sources[name], self.reading), sources))
-            numbers = [column for column in columns if column.has_numbers]
-            _share_marks(numbers, grid.delimiter, self.reading)
-            kinds = each(lambda column: kind_of(column, column is columns[0], len(numbers) == 1), columns)
-            self.kinds: dict[str, Kind] = dict(zip(sources, kinds, strict=True))
+        columns = self._each(Column, sources, sources.values(), repeat(self.reading))
+        numbers = [column for column in columns if column.has_numbers]
+        shown = {column.mark for column in numbers if column.mark}
+        if not shown and self.reading.earlier.decimal and grid.delimiter != ",":  # our own results have points
+            shown = {self.reading.earlier.decimal}
+        for column in columns:
+            column.settle_mark(shown, grid.delimiter)
+        kinds = self._each(lambda column: kind_of(column, column is columns[0], len(numbers) == 1), columns)
+        self.kinds: dict[str, Kind] = dict(zip(sources, kinds, strict=True))
         self.columns = dict(zip(sources, columns, strict=True))
         self._measurements = [self.columns[name] for name in self.named("measurement")]
 
-    def _unwanted_rows(self, keep_empty: bool) -> np.ndarray:
-        """Empty rows, and rows without a number where the model's training file had a row to skip."""
-        empty = np.full(len(self), len(self._grid.columns) > 1)  # a lone column's blank cell is a gap
-        for column in self.columns.values():
-            if empty.any():
-                empty &= column.blank
-        if keep_empty and len(self._measurements) == len(self.columns):
-            filled = np.flatnonzero(~empty)
-            empty[filled[0] : filled[-1]] = False
-        notes = np.isin(self.rows, self.reading.earlier.skip)
-        if notes.any() and self._measurements:
-            return empty | notes & np.any([column.strays for column in self._measurements], axis=0)
-        return empty
+    def _each(self, work: Callable, *arguments: Iterable) -> list:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return list((pool.map if len(self) >= THREADED_ROWS else map)(work, *arguments))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -196,7 +192,9 @@ class Table:
         if not names:
             problem = f"{self.path} has no column of numbers to learn from among {listed(self.columns)}"
             raise InputError(f"{problem}: name them with --use, or check --delimiter and --header")
-        return np.stack([self._checked(self.columns[name], gaps) for name in names]).T
+        values = np.empty((len(names), len(self)))
+        self._each(lambda row, name: np.copyto(row, self._checked(self.columns[name], gaps)), values, names)
+        return values.T
 
     def _checked(self, column: Column, gaps: bool) -> np.ndarray:
         values, where = column.values, f"column {column.name!r}"
@@ -292,16 +290,6 @@ class Table:
         if carried := [f"{name[:25]} ({kind})" for name, kind in self.kinds.items() if name not in taken]:
             lines.append(f"  carried along ({len(carried):,}): {listed(carried, 30)}")
         return "\n".join(lines)
-
-
-def _share_marks(columns: list[Column], delimiter: str | None, reading: Reading) -> None:
-    """A column that could have either decimal mark has the one that the others show."""
-    shown = {column.shown for column in columns if column.shown and not column.is_typed}
-    if not shown and reading.earlier.decimal and delimiter != ",":
-        shown = {reading.earlier.decimal}
-    for column in columns:
-        column.point_is_usual = "," not in shown and delimiter != ";"
-        column.beside = min(shown) if len(shown) == 1 else None
 
 
 def _key(name: str) -> str:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from torchml.errors import InputError
-from torchml.files.grid import Grid, as_text
+from torchml.files.grid import Grid, as_text, without
 from torchml.files.header import HEAD, find_header
 from torchml.files.options import Reading
 from torchml.files.text import require_table, require_unpacked
@@ -120,4 +120,6 @@ def read_parquet(path: Path) -> Grid:
     index = [name for name in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
     order = sorted(range(table.num_columns), key=lambda position: table.field(position).name not in index)
     names = [re.sub(r"^__index_level_\d+__$", "index", table.field(position).name) for position in order]
-    return Grid(table.select(order).columns, np.arange(1, len(table) + 1), names)
+    columns = table.select(order).columns
+    columns = [without(c.cast(pa.string()), [""]) if c.type in (pa.string(), pa.large_string()) else c for c in columns]
+    return Grid(columns, np.arange(1, len(table) + 1), names)
