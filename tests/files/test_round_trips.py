@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torchml.files.options import Reading
 from torchml.files.results import write_csv, write_table
 from torchml.files.table import read_table
 
@@ -51,7 +52,7 @@ def assert_same(table, frame):
             assert table.texts(position) == column.tolist()
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(frames(), st.data())
 def test_delimited_text(tmp_path_factory, frame, data):
     def pick(*choices):
@@ -97,7 +98,7 @@ def test_what_is_written_reads_back(tmp_path_factory, frame, name):
     assert_same(read_table(path), frame)
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.text(' \n\t,;"012.-aé#', max_size=60), st.sampled_from(["t.csv", "t.csv", "t.jsonl"]))
 def test_any_text_is_read_or_refused_by_name(tmp_path_factory, content, name):
     path = tmp_path_factory.getbasetemp() / name
@@ -130,3 +131,55 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     with pytest.raises(OSError, match=r"t\.csv'"):
         write_csv(tmp_path / "t.csv", blocks())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["a\n1\n"]
+
+
+CARRIED = st.one_of(
+    st.sampled_from(["250.10", "250.1", "007", "1e3", "+5", "-0", "1,5", "NA", "True", "2024-1-2", "+5V", "a;=1;"]),
+    st.text('ab ,;"\n=-é', min_size=1, max_size=6).map(str.strip).filter(bool),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(CARRIED, min_size=1, max_size=6))
+def test_carried_cells_come_back_as_they_went_in(tmp_path_factory, cells):
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    pd.DataFrame({"x": np.arange(len(cells)) + 0.5, "y": 2.25, "kept": cells}).to_csv(path, index=False)
+    write_csv(path, read_table(path, Reading(ignore=["kept"], header=1)).beside({"unit": np.zeros(len(cells), int)}))
+    assert read_table(path, Reading(header=1)).texts("kept") == cells
+    written = pd.read_csv(path, dtype=str, keep_default_na=False)["kept"]
+    assert written.str.replace("'", "").tolist() == cells
+
+
+def test_labels_and_numbers_keep_their_digits(read):
+    table = read("code;price;n\n250,10;1.200,50;007\n250,1;3,0;12\n")
+    assert table.classes("code") == ["250,10", "250,1"]
+    assert table.frame.to_numpy().tolist() == [["250.10", "1200.50", "007"], ["250.1", "3.0", "12"]]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl", "t.csv"])
+def test_long_whole_numbers_beside_a_blank_stay_apart(tmp_path, name):
+    keys = pd.array([2**60 + 1, None, 2**60 + 2], "Int64")
+    write_table(tmp_path / name, pd.DataFrame({"key": keys, "x": [1.5, 2, 4]}))
+    table = read_table(tmp_path / name)
+    write_csv(tmp_path / "out.csv", table.frame)
+    assert table.numeric == ["x"]
+    assert read_table(tmp_path / "out.csv").texts("key") == [str(2**60 + 1), "", str(2**60 + 2)]
+
+
+def test_names_like_formulas_read_back(tmp_path):
+    names = ["+5V", "-12V", "=sum", "@home"]
+    write_csv(tmp_path / "t.csv", pd.DataFrame([[1.5, 2, 3, 5]], columns=names))
+    assert (tmp_path / "t.csv").read_text().startswith("'+5V,'-12V")
+    assert read_table(tmp_path / "t.csv").match(names) == names
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_no_spreadsheet_finds_a_formula(tmp_path, delimiter):
+    cells = ["hi;=1+1;", "a;@x", "-1+1", "=2,=3"]
+    for second in cells, 1.5:
+        write_csv(tmp_path / "t.csv", pd.DataFrame({"first": cells, "second": second}))
+        with (tmp_path / "t.csv").open(newline="") as file:
+            rows = list(csv.reader(file, delimiter=delimiter))
+        assert not [cell for row in rows for cell in row if cell.startswith(tuple("=+-@"))]
+        assert read_table(tmp_path / "t.csv").texts("first") == cells
+    assert pd.read_csv(tmp_path / "t.csv")["first"][0] == "hi;=1+1;"

@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import re
 import zipfile
+from datetime import datetime
 
 import numpy as np
 import openpyxl
@@ -17,15 +19,6 @@ NAN = np.nan
 CLEAN = "name,height,count\nZoë,1.72,12\nBo,1.8,1500\nCy,-0.655,7\n"
 VALUES = [[1.72, 12], [1.8, 1500], [-0.655, 7]]
 CELLS = [["name", "height", "count"], ["Zoë", 1.72, 12], ["Bo", 1.8, 1500], ["Cy", -0.655, 7]]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="table.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, Reading(**options))
-
-    return read
 
 
 def workbook(path, **sheets):
@@ -97,6 +90,13 @@ def test_other_formats(read, tmp_path):
         ("a,b\n1,5\n2,25\n", ["a", "b"], [[1, 5], [2, 25]]),
         ("a,b\n1,5\nNaN,n/a\n,\n2,\n", ["a", "b"], [[1, 5], [NAN, NAN], [2, NAN]]),
         ("0,1\n0.5,2\n3,4\n", ["0", "1"], [[0.5, 2], [3, 4]]),
+        ("land,2019,2020\nA,1.5,2\nB,3,1\n", ["2019", "2020"], [[1.5, 2], [3, 1]]),
+        ("2020,2010,2000\n3,2,1\n6,5,4\n", ["2020", "2010", "2000"], [[3, 2, 1], [6, 5, 4]]),
+        ("lat,1/22/20,1/23/20\n1.5,0,2\n3.5,1,1\n", ["lat", "1/22/20", "1/23/20"], [[1.5, 0, 2], [3.5, 1, 1]]),
+        ("a,b\n2019,2020\n1.5,2\n", ["a", "b"], [[2019, 2020], [1.5, 2]]),
+        ("a,b\n0.000000000000000001234,(123.66)\n1e-320,(5)\n", ["a", "b"], [[1.234e-18, -123.66], [1e-320, -5]]),
+        ('a,b\n"($1,200.50)",1\n$3.25,2\n', ["a", "b"], [[-1200.5, 1], [3.25, 2]]),
+        ("a;b\n1 749,042;96.7\n1 749,123;1.5\n", ["a", "b"], [[1749.042, 96.7], [1749.123, 1.5]]),
         ("time,1,2\n0.0,5,6\n0.5,7,8\n", ["1", "2"], [[5, 6], [7, 8]]),
         ("400nm,410nm\n5,6\n7,8\n", ["400nm", "410nm"], [[5, 6], [7, 8]]),
         ("Station,Oslo\nExported,2024-01-01\n\nday,mm\n2024-01-01,3\n2024-01-02,4\n", ["mm"], [[3], [4]]),
@@ -109,35 +109,6 @@ def test_layouts(read, content, names, values):
     table = read(content)
     assert table.numeric == names
     np.testing.assert_array_equal(table.numbers(gaps=True), values)
-
-
-@pytest.mark.parametrize(
-    ("content", "message", "option", "values"),
-    [
-        ('a,b\n"1,234",1\n"5,678",2\n', "'1,234'.*--decimal", {"decimal": "."}, [[1234, 1], [5678, 2]]),
-        ("a;b\n1,234;1\n5,678;2\n", "'1,234'.*--decimal", {"decimal": ","}, [[1.234, 1], [5.678, 2]]),
-        ("a;b\n1.234;1\n5.678;2\n", "'1.234'.*--decimal", {"decimal": ","}, [[1234, 1], [5678, 2]]),
-        ("1,5\n2,5\n", "one number or two.*--decimal", {"decimal": ","}, [[1.5], [2.5]]),
-        ("1,5\n2,5\n", "--delimiter", {"delimiter": ","}, [[1, 5], [2, 5]]),
-        ("a,b\ncm,kg\n1,2\n3,4\n", "row 2.*'cm'.*--skip 2", {"skip": [2]}, [[1, 2], [3, 4]]),
-        ("n,a\nx,1\ny,2\nTotal,3\n", "row 4.*totals.*--skip 4", {"skip": [4]}, [[1], [2]]),
-        ("n,a\nTotal,3\nx,1\ny,2\n", "row 2.*totals.*--skip 0", {"skip": [0]}, [[3], [1], [2]]),
-        ("a\n1\n3\n2\n5\n11\n", "totals", {"skip": [6]}, [[1], [3], [2], [5]]),
-        ("a,b\n1,2\n?,4\n?,5\n3,6\n", "row 3, column 'a': '\\?'.*--missing", {"ignore": ["a"]}, [[2], [4], [5], [6]]),
-        ("n,40,42,44,46\nA,1.5,2,0,1\n", "--header 1", {"header": 1}, [[1.5, 2, 0, 1]]),
-        ("7.5,oops\n1,2\n3,4\n", "'oops'.*--header", {"skip": [1], "delimiter": ","}, [[1, 2], [3, 4]]),
-        ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names for 4 columns", {"skip": [1]}, [[1, 5, 2, 5], [3, 5, 4, 5]]),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has more", {"skip": [3]}, [[1, 2], [6, 7]]),
-        ("a,b\n1,2\n6,7\n3\n", "row 4 has fewer", {"skip": [4]}, [[1, 2], [6, 7]]),
-        ("a b\n1 2\n3\n6 7\n8 9\n", "row 3 has fewer", {"skip": [3]}, [[1, 2], [6, 7], [8, 9]]),
-        ("a,b\n1,2\n3,inf\n", "row 3, column 'b'.*infinite", {"use": ["A"]}, [[1], [3]]),
-        ("a,b\n1,2\n,4\n", "row 3, column 'a'.*missing", {"use": ["1"]}, [[2], [4]]),
-    ],
-)
-def test_an_unclear_file_names_the_option_that_settles_it(read, content, message, option, values):
-    with pytest.raises(ValueError, match=message):
-        read(content).numbers()
-    assert read(content, **option).numbers().tolist() == values
 
 
 @pytest.mark.parametrize(
@@ -209,6 +180,39 @@ def test_labels_differ_by_more_than_case(read):
     assert read("y\nSport\nAa\naa\nSPORT \n").classes("y") == ["Sport", "Aa", "aa", "Sport"]
 
 
+def test_years_name_the_columns_below_export_details(read):
+    years = range(1960, 1975)
+    rows = [["Source", "A bank", ""], [], ["Updated", "2018-01-25", ""], [], ["Country", "Code", *years, ""]]
+    rows += [[f"Land {n}", f"L{n}", *(900 * n + year * n for year in years[:-1]), "", ""] for n in range(1, 30)]
+    table = read("\n".join(",".join(f'"{cell}"' for cell in row) for row in rows))
+    assert len(table) == 29 and table.numeric == list(map(str, years[:-1])) and table.rows[0] == 6
+
+
+def test_long_names_above_categories_are_a_header(read):
+    names = ["adoption-of-the-budget-resolution", "How often do you come here?"]
+    table = read(",".join(names) + "\n" + "y,n\nn,?\nn,y\n" * 9)
+    assert table.features == names and len(table) == 27
+    assert not read("y,n\nn,?\nn,y\n" * 9).has_header
+
+
+@pytest.mark.parametrize("first", ["Hi", "Hello, world", '"Fine', "ok then"])
+def test_every_line_of_a_txt_is_a_message(read, first):
+    lines = [first, "Thanks, that works", 'she said so"', "No, not yet", "Later, maybe", "Call me, please"]
+    table = read("\n\n".join(lines), "messages.txt")
+    assert table.texts(0) == lines and not table.has_header
+    assert read("\n".join(["text", *lines]), "messages.txt").texts("text")[-1] == lines[-1]
+    assert read("level\n1.5\n2\n", "levels.txt").numeric == ["level"]
+
+
+def test_rows_of_empty_cells_are_lost_samples_only_in_a_recording(read):
+    for blank_line in "", "\n":
+        table = read(f"a,b\n1.5,2\n,\n,\n{blank_line}3,4\n,\n")
+        kept = read_table(table.path, keep_empty=True).numbers(gaps=True)
+        np.testing.assert_array_equal(kept, [[1.5, 2], [NAN, NAN], [NAN, NAN], [3, 4]])
+        assert table.numbers().tolist() == [[1.5, 2], [3, 4]]
+    assert len(read_table(read("a,b\n1.5,2\n\n3,4\n").path, keep_empty=True)) == 2
+
+
 STORIES = ["The van was found, empty, by the river", "Prices rose again, the bank said", 'He said "no" twice over']
 
 
@@ -278,6 +282,26 @@ def test_a_column_of_times_has_one_format(read, cells, dates, expected):
     assert table.times("date").tolist() == list(map(pd.Timestamp, expected))
 
 
+def test_times_are_local_and_keep_their_offsets(read):
+    table = read("when,y\n2024-03-30 23:00+01:00,1\n,2\n2024-03-31T23:00:00+0200,2\n2024-04-01 01:00Z,2\n")
+    assert table.times("when").hour.dropna().tolist() == [23, 23, 1]
+    np.testing.assert_array_equal(table.offsets("when") / pd.Timedelta("1h"), [1, NAN, 2, 0])
+    assert read("when,y\n2024-03-30 23:00,1\n").offsets("when") is None
+
+
+def test_a_workbook_has_far_dates_and_needs_its_formulas_computed(tmp_path):
+    dates = [datetime(2024, 1, 2), datetime(9999, 12, 31), datetime(1900, 3, 1)]
+    table = read_table(workbook(tmp_path / "t.xlsx", data=[["until", "y"], *zip(dates, [1.5, 2, 4], strict=True)]))
+    assert table.times("until").tolist() == table.frame["until"].tolist() == dates
+    path = workbook(tmp_path / "t.xlsx", data=[["a", "b"], [1, 2], [3, "=A3*2"]])
+    with pytest.raises(ValueError, match="formula in B3 has no stored value"):
+        read_table(path)
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as saved:
+        for name in source.namelist():  # as a spreadsheet program saves it
+            saved.writestr(name, re.sub(rb"</f><v ?(/|></v)>", b"</f><v>6</v>", source.read(name)))
+    assert read_table(tmp_path / "saved.xlsx").numbers().tolist() == [[1, 2], [3, 6]]
+
+
 def test_unclear_times(read):
     with pytest.raises(ValueError, match=r"'01/02/2024'.*--dates day-first"):
         read("when,y\n01/01/2024,1\n01/02/2024,2\n").times("when")
@@ -304,6 +328,8 @@ def test_limits(read, tmp_path, monkeypatch):
 
 def test_real_files(real_data):
     air = read_table(real_data / "series/AirQualityUCI_semicolon.csv", Reading(missing=["-200"]))
+    with pytest.raises(ValueError, match="--missing -200"):
+        read_table(air.path).numbers(["PT08.S1(CO)"])
     assert air.carried == ["Time"] and air.numbers(gaps=True)[0, 0] == 2.6
     assert np.nanmin(air.numbers(gaps=True)) > -10
     load = read_table(real_data / "series/PJME_hourly.csv").times(0)

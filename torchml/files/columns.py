@@ -25,7 +25,8 @@ class Column:
         self.name, self.source, self.codes = name, source, reading.codes
         self.is_typed = pa.types.is_integer(source.type) or pa.types.is_floating(source.type)
         self._marks = "" if self.is_typed else holds(self.cells, ".,")
-        self.sample = self.figures = [] if self.is_typed else list(filter(None, self.cells[:GLANCE].to_pylist()))
+        glance = [] if self.is_typed else self.cells[:GLANCE].to_pylist()
+        self.sample = self.figures = [cell for cell in glance if cell and not is_gap(cell)]
         self._simple = (source, np.asarray(source.cast(pa.float64(), safe=False))) if self.is_typed else self._cast()
         if (
             not self._simple
@@ -34,7 +35,9 @@ class Column:
             self.sample = [cell for cell in spread(distinct, SAMPLE).to_pylist() if not is_gap(cell)]
             self.figures = list(filter(is_number, bare(self.sample)))
         self.has_numbers = bool(self._simple) or 0 < len(self.sample) <= 2 * len(self.figures)
-        self.mark = reading.decimal or decimal_mark(self.figures)
+        self.mark = decimal_mark(self.figures) or reading.decimal
+        if not self.mark and self.has_numbers and "," in self._marks:
+            self.mark = decimal_mark(self.marked)
 
     @cached_property
     def cells(self) -> pa.Array:
@@ -48,7 +51,7 @@ class Column:
 
     def _cast(self) -> tuple[pa.Array, np.ndarray] | None:
         """The cells with a point, and their values, if each is a gap or a number with no grouping and no unit."""
-        if len(self._marks) > 1 or not all(is_number(cell) or is_gap(cell) for cell in self.sample[:2]):
+        if len(self._marks) > 1 or not all(map(is_number, self.sample[:2])):
             return None
         cells = _with_points(self.cells) if self._marks == "," else self.cells
         if holds(cells, "nN"):  # as every word for a gap does
@@ -71,8 +74,9 @@ class Column:
             return
         self.mark = decimal_mark(self.marked) if self.marked else "."
         if not self.mark and len(beside) == 1:
-            has_thousands = min(beside) in self._marks and has(self.cells, r"^-?\d{3}$")  # as 1,046 beside 955
-            self.mark = None if has_thousands else min(beside)
+            [other] = beside
+            has_thousands = other in self._marks and has(self.cells, r"^-?\d{3}$")  # as 1,046 beside 955
+            self.mark = None if has_thousands else other
 
     @cached_property
     def _parsed(self) -> tuple[pa.Array, np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from torchml.files.header import HEAD, find_header
 from torchml.files.numbers import is_amount, is_number
 from torchml.files.options import Reading
 from torchml.files.text import require_table
+from torchml.files.times import is_time
 
 BLOCK = 2**22  # the bytes that a thread splits at a time
 TEXT_NAMES = ("text", "message", "document", "sentence", "comment", "review")
@@ -26,11 +27,9 @@ def read_delimited(data: bytes, reading: Reading, may_be_prose: bool) -> Grid:
         reading = replace(reading, delimiter=reading.delimiter or declared[1].decode())
         data = data[declared.end() - 1 :]
     delimiter = reading.delimiter or find_delimiter(data, reading, may_be_prose)
-    if may_be_prose and delimiter == WHOLE_LINES and not reading.header:
-        lines = {number: [line] for number, line in enumerate(data.decode().split("\n"), 1) if line.strip()}
-        firsts = [line.strip().lower() for [line] in islice(lines.values(), HEAD)]
-        if 2 * sum(is_amount(line.strip('"')) for line in firsts) < len(firsts) and firsts[0] not in TEXT_NAMES:
-            return Grid.of(lines, 1, None)
+    if may_be_prose and delimiter == WHOLE_LINES and not reading.header and _are_documents(data):
+        lines = enumerate(data.decode().split("\n"), 1)
+        return Grid.of({number: [line] for number, line in lines if line.strip()}, 1, None)
     if delimiter == BLANKS and b'"' not in data and any(blanks in data for blanks in (b"\t", b"  ", b"\n ", b" \n")):
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
     is_regular = is_well_quoted(data, delimiter)
@@ -44,11 +43,18 @@ def read_delimited(data: bytes, reading: Reading, may_be_prose: bool) -> Grid:
     n_cells = usual_width(body)
     names = _aligned(names, body, n_cells) if names else None
     width = len(names) if names else n_cells
-    require_table(len(data) * len(head) // sum(len(",".join(row)) + 1 for row in head), max(width, n_cells))
+    row_bytes = sum(len(",".join(row)) + 1 for row in head) // len(head)
+    require_table(len(data) // row_bytes, max(width, n_cells))
     grid = _split_even(data, delimiter, start, n_cells) if is_regular and n_cells >= width else None
     if grid is None or any(cells.null_count < len(cells) for cells in grid.columns[width:]):
         grid = _split_ragged(data, delimiter, quoted, start, names or ["?"] * width, reading)
     return Grid(grid.columns[:width], grid.rows, names, delimiter, sum(map(any, head[: start - bool(names)])))
+
+
+def _are_documents(data: bytes) -> bool:
+    lines = [row[0] for row in islice(split(data, WHOLE_LINES), HEAD) if row]
+    n_values = sum(is_amount(line) or is_time(line) for line in lines)
+    return 2 * n_values < len(lines) and lines[0].lower() not in TEXT_NAMES
 
 
 def _aligned(names: list[str], body: Rows, width: int) -> list[str]:

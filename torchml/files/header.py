@@ -69,7 +69,7 @@ def _above_values(rows: dict[int, Row], body: list[Row], tests: Tests, reading: 
     if not n_words:
         first = first or min(rows)
         are_names = _are_numbered_names(first, rows, tests)
-        above = list(rows.get(first - 1, {}).values())
+        above = [] if first - 1 in reading.earlier.skip else list(rows.get(first - 1, {}).values())
         if not are_names and len(above) > 1 and above[0][0] not in "#%" and not any(map(is_value, above)):
             problem = f"row {first - 1} has {len(above)} names for {usual} columns"
             raise InputError(f"{problem}: correct it, or give --skip {first - 1}")

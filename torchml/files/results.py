@@ -69,11 +69,11 @@ def _cells(column: pd.Series) -> pa.Array:
 
 def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
     """Arrow quotes all text or none, so a block has quotes only if one of its cells needs them."""
-    needs_quotes = False
-    for position, cells in enumerate(columns):
-        if pa.types.is_string(cells.type) and has(cells, _AWKWARD):
-            columns[position] = _inert(cells, is_first=position == 0)
-            needs_quotes |= has(cells, r'[,;"\t\r\n]')
+    texts = {n: cells for n, cells in enumerate(columns) if cells.type == pa.string() and has(cells, _AWKWARD)}
+    needs_quotes = any(has(cells, r'[,;"\t\r\n]') for cells in texts.values())
+    # Excel with semicolons heeds only the quotes that open a line. After those, a semicolon starts a cell.
+    is_split = any(has(cells, ";") for position, cells in texts.items() if position > 0)
+    columns = [_inert(cells, is_split) if n in texts else cells for n, cells in enumerate(columns)]
     if len(columns) == 1 and (columns[0].null_count or has(columns[0].cast(pa.string()), "^$")):
         columns, needs_quotes = [columns[0].cast(pa.string()).fill_null("")], True  # or the row would be a blank line
     style = "needed" if needs_quotes else "none"
@@ -83,13 +83,10 @@ def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
     return lines.getvalue().to_pybytes()
 
 
-def _inert(cells: pa.Array, is_first: bool) -> pa.Array:
-    """What a spreadsheet would run as a formula gets the apostrophe that marks it as text.
-
-    Excel with semicolons heeds only the quotes that open a line, so in later columns a semicolon starts a cell too.
-    """
+def _inert(cells: pa.Array, is_split: bool) -> pa.Array:
+    """What a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
     marked = pc.replace_substring_regex(cells, r"^(\s*[-=+@]|[\t\r])", r"'\1")
-    if not is_first:
+    if is_split:
         marked = pc.replace_substring_regex(marked, r";([-=+@])", r";'\1")
     return pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, marked)
 

@@ -1,6 +1,7 @@
-"""Numbers that are probably no observations: rows of totals, and codes for gaps."""
+"""What is not to be learned from: stray words, gaps and their codes, and rows of totals."""
 
 import re
+import shlex
 from collections import Counter
 from itertools import product
 
@@ -8,10 +9,36 @@ import numpy as np
 import pyarrow.compute as pc
 
 from torchml.files.columns import Column
+from torchml.files.options import NO_CODE
 
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(total[es]?|sum|summe|gesamt|mean|average)\W*", re.I)
 _NINES = re.compile(r"-99+(\.9+)?")
 FEWEST_CODES, LEAST_SHARE = 4, 0.01  # rarer extremes are outliers, which the learners report
+
+
+def find_fault(column: Column, rows: np.ndarray, codes: list[float], gaps: bool) -> str | None:
+    """Where and why a column cannot be taken as numbers, and the remedies."""
+    values, where = column.values, f"column {column.name!r}"
+    if not column.mark:
+        problem = f"the mark in {column.marked[0]!r} may set off decimals or thousands"
+        return f"{where}: {problem}: give the decimal mark, --decimal . or --decimal ,"
+    if found := [f"{code:.15g}" for code in codes if code in values]:
+        remedy = f"give --missing {found[0]} if it marks a gap, or --missing {NO_CODE} if it is data"
+        return f"{where}: {found[0]} repeats far outside the other values: {remedy}"
+    if column.strays.any():
+        first = column.strays.argmax()
+        cell = column.cells[first].as_py()
+        problem = f"{cell[:40]!r} is not a number: correct it"
+        if len(cell) <= 40 and cell.isprintable():
+            problem += f", give --missing {shlex.quote(cell)} if it marks a gap"
+    elif np.isinf(values).any():
+        first, problem = np.isinf(values).argmax(), "the value is infinite: correct it"
+    elif not gaps and (is_gap := np.isnan(values)).any():
+        first, problem = is_gap.argmax(), f"the value is missing ({is_gap.sum():,} in this column): fill it in"
+    else:
+        return None
+    remedy = f"or leave out the row (--skip {rows[first]}) or the column (--ignore {shlex.quote(column.name)})"
+    return f"row {rows[first]}, {where}: {problem}, {remedy}"
 
 
 def row_of_totals(columns: list[Column], measurements: list[Column]) -> int | None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from torchml.files.grid import Grid
 from torchml.files.kinds import Kind, kind_of
 from torchml.files.numbers import is_gap
 from torchml.files.options import DEFAULT, NO_CODE, Reading
-from torchml.files.suspects import gap_codes, row_of_totals
+from torchml.files.suspects import find_fault, gap_codes, row_of_totals
 from torchml.files.text import read_utf8
 from torchml.files.times import parse_times, split_offsets
 from torchml.files.typed import read_json_lines, read_parquet, read_workbook
@@ -38,7 +37,7 @@ def format_of(path: Path) -> str:
 def read_table(path: str | os.PathLike, reading: Reading = DEFAULT, keep_empty: bool = False) -> "Table":
     """Read delimited text, xlsx, Parquet or JSON Lines. What the file leaves open is an `InputError`.
 
-    With `keep_empty`, a row of empty cells between rows of nothing but measurements is a lost sample, and stays.
+    With `keep_empty`, a row of empty cells between other rows is a lost sample, and stays.
     """
     path = Path(path)
     try:
@@ -78,7 +77,7 @@ class Table:
         # Where the model's training file had a row to skip, this one may have its units or totals too.
         is_note = np.isin(self.rows, reading.earlier.skip)
         if is_note.any():
-            is_note &= np.any([column.strays for column in self._measurements], axis=0)
+            is_note &= np.any([column.strays | np.isinf(column.values) for column in self._measurements], axis=0)
         end = row_of_totals(list(self.columns.values()), self._measurements)
         if end is not None and 0 not in [*reading.skip, *reading.earlier.skip]:
             if not reading.earlier.skip:
@@ -109,6 +108,7 @@ class Table:
             shown = {self.reading.earlier.decimal}
         for column in columns:
             column.settle_mark(shown, grid.delimiter)
+            column.mark = column.mark or self.reading.earlier.decimal
         kinds = self._each(lambda column: kind_of(column, column is columns[0], len(numbers) == 1), columns)
         self.kinds: dict[str, Kind] = dict(zip(sources, kinds, strict=True))
         self.columns = dict(zip(sources, columns, strict=True))
@@ -193,33 +193,14 @@ class Table:
             problem = f"{self.path} has no column of numbers to learn from among {listed(self.columns)}"
             raise InputError(f"{problem}: name them with --use, or check --delimiter and --header")
         values = np.empty((len(names), len(self)))
-        self._each(lambda row, name: np.copyto(row, self._checked(self.columns[name], gaps)), values, names)
+        self._each(lambda row, name: np.copyto(row, self._checked(name, gaps)), values, names)
         return values.T
 
-    def _checked(self, column: Column, gaps: bool) -> np.ndarray:
-        values, where = column.values, f"column {column.name!r}"
-        if not column.mark:
-            problem = f"the mark in {column.marked[0]!r} may set off decimals or thousands"
-            raise InputError(f"{self.path}, {where}: {problem}: give the decimal mark, --decimal . or --decimal ,")
-        for code in self._gap_codes:
-            if self.kinds[column.name] == "measurement" and (values == code).any():
-                problem = f"{code:.15g} repeats far outside the other values"
-                remedy = f"give --missing {code:.15g} if it marks a gap, or --missing {NO_CODE} if it is data"
-                raise InputError(f"{self.path}, {where}: {problem}: {remedy}")
-        bad = column.strays if column.strays.any() else np.isinf(values) if gaps else ~np.isfinite(values)
-        if not bad.any():
-            return values
-        first = int(bad.argmax())
-        if column.strays[first]:
-            cell = column.cells[first].as_py()[:40]
-            problem = f"{cell!r} is not a number: correct it, give --missing {shlex.quote(cell)} if it marks a gap"
-        elif np.isinf(values[first]):
-            problem = "the value is infinite: correct it"
-        else:
-            problem = f"the value is missing ({bad.sum():,} in this column): fill it in"
-        row = self.rows[first]
-        remedy = f"or leave out the row (--skip {row}) or the column (--ignore {shlex.quote(column.name)})"
-        raise InputError(f"{self.path}, row {row}, {where}: {problem}, {remedy}")
+    def _checked(self, name: str, gaps: bool) -> np.ndarray:
+        codes = self._gap_codes if self.kinds[name] == "measurement" else []
+        if fault := find_fault(self.columns[name], self.rows, codes, gaps):
+            raise InputError(f"{self.path}, {fault}")
+        return self.columns[name].values
 
     @cached_property
     def _gap_codes(self) -> list[float]:
@@ -239,7 +220,7 @@ class Table:
                 gaps = [label for label in labels.unique() if is_gap(label) and label.lower() != "none"]
                 columns[name] = labels.mask(labels.isin(gaps))
             else:
-                columns[name] = self._checked(self.columns[name], gaps=True)
+                columns[name] = self._checked(name, gaps=True)
         return pd.DataFrame(columns)
 
     def texts(self, name: str | int) -> list[str]:

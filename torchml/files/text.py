@@ -20,7 +20,7 @@ TOO_LARGE = "split it, or save its numbers as .npy, which is streamed"
 # Almost any bytes pass for Windows-1252. No Western text has these: four different accented letters or signs
 # in a row, a sign within a word, or the pair that UTF-8 writes for an accented letter or a quotation mark.
 _SIGNS = "¡£¤¥¦¨ª¬¯³\xb8¹¼¾¿ƒ†‡\u02c6‰\u201aŽŸ"
-_GARBLE = re.compile(rf"(?:([¡-ÿ])(?!\1)){{4}}|[a-z][{_SIGNS}][a-z]|[ÂÃ][\xa0-¿]|â€")
+_GARBLE = re.compile(rf"(?:([^\0-\xa0«»“”…\u2013—\u2019])(?!\1)){{4}}|[a-z][{_SIGNS}][a-z]|[ÂÃ][\xa0-¿]|â€")
 
 
 def require_unpacked(size: int, path: Path) -> None:
