@@ -19,7 +19,8 @@ def table(rows: int, columns: int) -> pd.DataFrame:
 
 
 def read(path: Path, rows: int, columns: int, **form: str) -> None:
-    table(rows, columns).to_csv(path, index=False, **form)
+    write_csv(path, table(rows, columns), form.get("sep", ","))
+    path.write_text(path.read_text().replace(".", form.get("decimal", ".")))
     compare(
         f"read {rows:,} x {columns:,} {form or ''}",
         {

@@ -5,6 +5,7 @@ import json
 import re
 import zipfile
 from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -243,6 +244,26 @@ def test_long_and_blank_texts_are_kept(read):
     texts = ["A line, and another.\n" * 10_000 + "End", "", "nan", '"Quoted" at the start']
     assert read(pd.DataFrame({"text": texts}).to_csv(index=False)).texts("text") == texts
     assert read('text\tn\n"Open quote\t1\nsay "so" now\t2\n').texts("text") == ['"Open quote', 'say "so" now']
+
+
+def test_typed_formats_with_awkward_values(read):
+    lines = ['{"t": "cut \\ud83d", "n": 1, "ok": true, "k": [1]}', '{"t": "b", "n": "NA", "k": 99999999999999999999}']
+    table = read("\n".join(lines), "t.jsonl")
+    assert [table.texts(name) for name in ("t", "ok", "k")] == [["cut ?", "b"], ["True", ""], ["[1]", "9" * 20]]
+    np.testing.assert_array_equal(table.numbers(["n"], gaps=True), [[1], [NAN]])
+    frame = pd.DataFrame({"plan": pd.Categorical(["a", "a", None, "a"]), "x": np.float32([0.5, NAN, 2, 4])})
+    frame["price"] = [Decimal("1.10"), Decimal("2.25"), None, Decimal("0.50")]
+    frame["when"] = pd.date_range("2024-03-30", periods=4, tz="Europe/Oslo")
+    table = read(frame.to_parquet(), "t.parquet")
+    assert list(table.kinds.values()) == ["category", "measurement", "measurement", "clock"]
+    np.testing.assert_array_equal(table.numbers(gaps=True).T, [[0.5, NAN, 2, 4], [1.1, 2.25, NAN, 0.5]])
+    assert table.times("when").day.tolist() == [30, 31, 1, 2] and len(table.frame) == 4
+
+
+def test_threads_read_a_long_table_alike(read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12_000, 3)), columns=list("abc"))
+    table = read(frame.to_csv(index=False, sep=";", decimal=","))
+    np.testing.assert_array_equal(table.numbers(), frame)
 
 
 def test_sheets(tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
@@ -26,7 +26,7 @@ class Grid:
     title_rows: int = 0
 
     @classmethod
-    def of(cls, rows: dict[int, Sequence], width: int, names: list[str] | None) -> "Grid":
+    def of(cls, rows: Mapping[int, Sequence], width: int, names: list[str] | None) -> "Grid":
         """From rows of Python values, by number. Short ones are filled with blanks."""
         require_table(len(rows), width)
         columns = islice(zip_longest([None] * width, *rows.values()), width)
@@ -63,9 +63,9 @@ def _trimmed(cells: pa.Array) -> pa.Array:
 def _array(values: Sequence) -> pa.Array:
     types = set(map(type, values)) - {type(None)}
     if (len(types) == 1 and not types & {list, dict}) or types == {int, float}:
-        with suppress(OverflowError, pa.ArrowInvalid):  # a whole number that the type cannot hold
+        with suppress(OverflowError, ValueError):  # too long a whole number, or JSON's half of an emoji
             return pa.array([None if value == "" else value for value in values])
-    return pa.array([as_text(value) or None for value in values], pa.string())
+    return pa.array([as_text(value).encode(errors="replace") or None for value in values], pa.string())
 
 
 def as_text(value: Any) -> str:

@@ -55,18 +55,19 @@ def find_header(head: list[list[str]], reading: Reading) -> tuple[list[str] | No
 def _above_values(rows: dict[int, Row], body: list[Row], tests: Tests, reading: Reading) -> tuple[int, bool | None]:
     """The header is the fullest row with words where the rows below have numbers or dates. `None` is doubt."""
     usual, last_column = mode(map(len, body)), max(map(max, body))
-    first, n_words = None, {}
+    first = None
+    surplus: dict[int, int] = {}  # of words over values, in each row that may be the header
     for number, row in rows.items():
         cells = {column: cell for column, cell in row.items() if column in tests}
         values = [cell for column, cell in cells.items() if tests[column](cell) or is_number(cell)]
         words = [cell for cell in cells.values() if cell not in values and not is_gap(cell, reading.missing)]
         if words and 2 * len(row) > usual - (0 not in row):
-            n_words[number] = len(words), len(values)
+            surplus[number] = len(words) - len(values)
         elif cells and not words:
             first = first or number
             if values and len(row) >= min(usual, 3):  # surely data, not "Rows:,500" above the header
                 break
-    if not n_words:
+    if not surplus:
         first = first or min(rows)
         are_names = _are_numbered_names(first, rows, tests)
         above = [] if first - 1 in reading.earlier.skip else list(rows.get(first - 1, {}).values())
@@ -84,11 +85,11 @@ def _above_values(rows: dict[int, Row], body: list[Row], tests: Tests, reading: 
         is_title = len(row) == 1 and " " in row[min(row)]
         return fullness, -n_values, block, -overhang, not is_title, -number
 
-    number = max(n_words, key=merit)
+    number = max(surplus, key=merit)
     numbers = _numbers(rows[number], [column for column, cell in rows[number].items() if is_number(cell)])
     counts = len(numbers) > 1 and (np.diff(numbers) == 1).all()
-    words, values = n_words[number]
-    return number, True if words > values or counts or _are_years(numbers) else None
+    is_header = surplus[number] > 0 or counts or _are_years(numbers)
+    return number, True if is_header else None
 
 
 def _numbers(row: Row, columns: list[int]) -> np.ndarray:

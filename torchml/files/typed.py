@@ -45,7 +45,8 @@ def _read_sheet(path: Path, reading: Reading, computed: bool) -> tuple[list[list
     """The rows less their last blanks, and the cells that hold a formula or, once `computed`, nothing at all."""
     import openpyxl  # slow to import, and most tables are no workbooks
 
-    rows, marked, width, end = [], set(), 0, 0
+    rows: list[list] = []
+    marked, width, end = set(), 0, 0
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles
         book = openpyxl.load_workbook(file, read_only=True, data_only=computed, keep_links=False)
         for cells in _choose_sheet(book.worksheets, reading).rows:
