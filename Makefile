@@ -9,7 +9,7 @@ endif
 # The recipes are valid in cmd as well as in sh: quoted programs, no `touch`, no variable before a command.
 STAMP = "$(BIN)/python" -c "open('$@', 'w')"
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/installed
 	"$(BIN)/python" -m torchml demo
@@ -23,6 +23,9 @@ lint: .venv/installed-tools
 	"$(BIN)/python" -m ruff format --check .
 	"$(BIN)/python" -m mypy
 
+docs: .venv/installed-docs
+	"$(BIN)/python" -m pdoc --docformat google --output-directory build/api torchml torchml.data torchml.learner
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	"$(BIN)/python" -m pip install -q -e .
@@ -30,4 +33,8 @@ lint: .venv/installed-tools
 
 .venv/installed-tools: .venv/installed
 	"$(BIN)/python" -m pip install -q -e ".[test,lint]"
+	$(STAMP)
+
+.venv/installed-docs: .venv/installed
+	"$(BIN)/python" -m pip install -q -e ".[docs]"
 	$(STAMP)

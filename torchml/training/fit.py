@@ -79,6 +79,7 @@ def fit(
     check_names(trainer_options, fit)
     options: dict[str, Any] = {"labels": labels, "weights": weights, "dim": dim, "seed": seed}
     options |= {"batch_size": batch_size, "warm_start": warm_start}
+    kind = "cuda" if placing.uses_cuda(accelerator) else "cpu"  # asked once: without a driver, asking is slow
     folder = None if log_dir is None else Path(log_dir)
 
     with torch.inference_mode(False), restored_on_failure(model):
@@ -87,8 +88,8 @@ def fit(
         else:
             training = ValidatedTraining(model, data, validation, **options)
         job = Job(training, folder, resume, checkpoint_seconds, watcher, dict(trainer_options))
-        with leaving_no_trace, signal_handlers_restored(), placing.current_gpu_restored(accelerator):
-            _run(job, accelerator, devices, distributed)
+        with leaving_no_trace, signal_handlers_restored(), placing.current_gpu_restored(kind):
+            _run(job, kind, devices, distributed)
         if training.signal == signal.SIGINT:
             raise KeyboardInterrupt
         if training.signal:

@@ -9,7 +9,6 @@ from functools import cache, partial
 from importlib.metadata import entry_points
 
 import pytorch_lightning.trainer.trainer as trainer_module
-import torch
 from lightning_fabric.utilities import registry
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.seed import isolate_rng
@@ -44,7 +43,7 @@ def _leaving_no_trace() -> Iterator[None]:
 
         # Lightning saves the generators of all GPUs before it trains, which starts CUDA for a fit on the CPU
         # too. It has no option against that, and no fit draws from them.
-        if torch.cuda.is_available() and getattr(trainer_module, "isolate_rng", None) is isolate_rng:
+        if getattr(trainer_module, "isolate_rng", None) is isolate_rng:
             undo.callback(setattr, trainer_module, "isolate_rng", isolate_rng)
             trainer_module.isolate_rng = partial(isolate_rng, include_cuda=False)
 
