@@ -26,8 +26,8 @@ import torchml
 from torchml.scores import Matching
 from torchml.text import components
 from torchml.text.categorizer import TextCategorizer
-from torchml.text.documents import Terms
 from torchml.text.lsi import singular_directions
+from torchml.text.terms import Terms
 from torchml.text.words import stop_words
 
 CORPORA = {
@@ -79,7 +79,7 @@ def nmf(texts: list[str], k: int, seed: int) -> np.ndarray:
 
 def ica_alone(texts: list[str], k: int, seed: int, ica: bool = True) -> torch.Tensor:
     """Our weights and k singular directions, with no mixture: the largest component or coordinate wins."""
-    x, _ = Terms("auto", "tf-idf").start(texts)
+    x = Terms("auto", "tf-idf").start(texts).words
     units = torch.nn.functional.normalize(x @ singular_directions(x, k, torch.Generator().manual_seed(seed)))
     return (components.separate(units, seed)(units) if ica else signed(units)).argmax(1)
 

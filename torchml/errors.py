@@ -18,3 +18,7 @@ class CheckpointError(InputError):
 
     def __str__(self) -> str:
         return f"{self.cause}: start again without resuming"
+
+
+class MissingEncoderError(InputError):
+    """A model of texts names an encoder that is not on this machine, and nobody has asked to download it."""

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -7,7 +8,7 @@ from PIL import Image
 
 import torchml
 from torchml.cli import main
-from torchml.cli.images import demo
+from torchml.demos.images import demo
 from torchml.files.images import list_images
 from torchml.vision.drawn import KINDS, draw_leaf
 
@@ -46,7 +47,7 @@ def test_a_run_has_a_row_for_each_picture_and_its_figures(trained):
         0,
     ]
     assert sorted(path.stem for path in run.glob("*.png")) == [*(f"cluster-0{n}" for n in range(4)), "mosaic"]
-    (sprite,) = run.glob("tensorboard/*/pictures/sprite.png")
+    (sprite,) = run.glob("tensorboard/**/sprite.png")
     assert Image.open(sprite).size == (5 * 48, 5 * 48)
     assert len(sprite.with_name("metadata.tsv").read_text().splitlines()) == 21
     assert os.fsencode(folder.parent.name) not in (run / "model.safetensors").read_bytes()
@@ -95,3 +96,23 @@ def test_bad_input_ends_with_its_cause(trained, tmp_path, capsys):
 
 def test_demo(tmp_path):
     assert "60 drawn leaves into their kinds, 100%" in demo(tmp_path)
+
+
+@pytest.mark.parametrize("sort", ["copy", "link"])
+def test_files_are_sorted_into_folders_and_the_originals_stay(shell, sort):
+    originals = {path: path.read_bytes() for path in list_images("pictures")}
+    for size in (3, 2):
+        shell.succeeds(f"images pictures --clusters {size} --sort {sort} --out run --overwrite")
+    table = pd.read_csv("run/assignments.csv")
+    assert sorted(path.name for path in Path("run/clusters").iterdir()) == ["00", "01"]
+    for cluster, names in table.groupby("cluster")["file"]:
+        placed = list(Path(f"run/clusters/{cluster:02}").iterdir())
+        assert sorted(path.read_bytes() for path in placed) == sorted(originals[Path("pictures", n)] for n in names)
+        assert all(path.is_symlink() == (sort == "link") for path in placed)
+    assert all(path.read_bytes() == content for path, content in originals.items())
+
+    Image.effect_noise((64, 64), 90).save("noise.png")
+    shell.succeeds(f"apply run noise.png pictures/lobed/0.png --sort {sort} --out new")
+    assert Path("new/clusters/unassigned/noise.png").exists()
+    metrics = json.loads(Path("new/metrics.json").read_text())
+    assert metrics["unlike"] == ["noise.png"] and metrics["unreadable"] == []

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -47,3 +48,29 @@ def test_bad_options_end_in_one_line(tmp_path, capsys, options, words):
     assert main(["text", str(tmp_path / "in.csv"), "--out", str(tmp_path / "run"), *options.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
+
+
+def test_own_categories_from_an_option_a_file_or_examples(shell):
+    table = pd.read_csv("texts.csv")
+    table.assign(told=table["topic"].where(table.index % 8 == 0)).to_csv("told.csv", index=False)
+    Path("names.csv").write_text('name,keywords\nweather,"rain, fog"\nsport,goal\ncooking,oven\n')
+    for options in ["--categories 'weather=rain fog,sport=goal,cooking=oven'", "--names names.csv", "--examples told"]:
+        shell.succeeds(f"text told.csv {options} --label topic --out run --overwrite")
+        assert pd.read_csv("run/assignments.csv")["cluster_name"].equals(table["topic"])
+    shell.succeeds("apply run texts.csv --out new")
+    assert pd.read_csv("new/assignments.csv")["cluster_name"].equals(table["topic"])
+
+    shell.succeeds("text texts.csv --categories sport=rain,weather=goal,cooking=oven --label topic --out swapped")
+    assert json.loads(Path("swapped/metrics.json").read_text())["accuracy"] == (table["topic"] == "cooking").mean()
+    assert "several names" in shell.fails("text texts.csv --categories five")
+    assert "seed words" in shell.fails("text texts.csv --categories tin,lead")
+
+
+def test_messages_on_lines_are_sorted_and_joined_by_renaming(shell, capsys):
+    Path("messages.txt").write_text("\n".join(pd.read_csv("texts.csv")["text"]))
+    shell.succeeds("text messages.txt --categories 3 --out run")
+    assert "an encoder would help" in capsys.readouterr().out
+    pd.read_csv("run/categories.csv").assign(name=["Sport", "Food", "Sport"]).to_csv("run/categories.csv", index=False)
+    shell.succeeds("apply run messages.txt --out new")
+    metrics = json.loads(Path("new/metrics.json").read_text())
+    assert (metrics["names"], metrics["sizes"]) == (["Sport", "Food"], [32, 16])

@@ -17,7 +17,7 @@ SPORT = [
 
 
 def briefs():
-    return pd.read_csv(files("torchml.text") / "model_written_briefs.csv")
+    return pd.read_csv(files("torchml.demos") / "model_written_briefs.csv")
 
 
 def topics(sizes, seed=0, length=20, words=30, noise=0.4):

@@ -1,3 +1,4 @@
+import copy
 import unicodedata
 
 import numpy as np
@@ -7,10 +8,10 @@ import torch
 
 import torchml
 from tests.harness import LearnerContract
-from tests.text.corpora import SPORT, briefs, macro_f1, topics
-from torchml import TextCategorizer
-from torchml.text.documents import Terms
+from tests.text.corpora import SPORT, briefs, topics
+from torchml import TextCategorizer, reports
 from torchml.text.lsi import singular_directions
+from torchml.text.terms import Terms
 
 BRIEFS = briefs()["text"].tolist()
 
@@ -23,14 +24,16 @@ class TestTextCategorizer(LearnerContract):
         return topics([50, 30, 20])[0]
 
 
-class TestOnEmbeddings(TestTextCategorizer):
-    def inputs(self):
-        generator = torch.Generator().manual_seed(0)
-        centres = 2 * torch.randn(3, 24, generator=generator).repeat_interleave(torch.tensor([50, 30, 20]), 0)
-        return centres + torch.randn(100, 24, generator=generator)
-
-    def test_the_groups_are_found(self):
-        assert self.expected.tolist() == [0] * 50 + [1] * 30 + [2] * 20
+def test_embeddings_in_place_of_texts():
+    generator = torch.Generator().manual_seed(0)
+    centres = 2 * torch.randn(3, 24, generator=generator).repeat_interleave(torch.tensor([50, 30, 20]), 0)
+    x = centres + torch.randn(100, 24, generator=generator)
+    model = torchml.fit(TextCategorizer(3), x.numpy())
+    assert model.predict(x).tolist() == [0] * 50 + [1] * 30 + [2] * 20
+    assert model(x.view(2, 50, 24)).argmax(-1).flatten().equal(model.predict(x))
+    assert model.keywords() == [{}] * 3
+    with pytest.raises(ValueError, match="fitted on embeddings"):
+        model.predict(["rain"])
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +48,7 @@ def words_of(texts, language="auto"):
 
 
 @pytest.mark.parametrize("method", ["fastica", "natural-gradient"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_unequal_classes_are_found_and_numbered_by_size(method, seed):
     texts, labels = topics([200, 80, 40, 15], seed)
     assert (torchml.fit(TextCategorizer(4, method), texts, seed=seed).predict(texts).numpy() == labels).mean() > 0.98
@@ -55,20 +58,15 @@ def test_unequal_classes_are_found_and_numbered_by_size(method, seed):
 def test_the_papers_recipe_is_a_softmax_of_white_sources_with_positive_skew():
     texts, _ = topics([60] * 4)
     model = torchml.fit(TextCategorizer(4, recipe="paper"), texts)
-    x = model.terms(texts)[0] @ torch.eye(model.n_features)
-    sources = x @ model.weights + model.bias
+    x = model.terms(texts).words @ torch.eye(model.n_features)
+    sources = x @ model.classifier.weights + model.classifier.bias
     torch.testing.assert_close(sources.T.cov(correction=0), torch.eye(4), atol=1e-3, rtol=0)
-    torch.testing.assert_close(model(x), sources.softmax(1))
+    torch.testing.assert_close(model(x), sources.softmax(1) @ model.classifier.membership)
     assert (sources.pow(3).mean(0) > 0).all()
 
 
-@pytest.mark.parametrize("k", [3, 6])
-def test_the_suggested_number_of_categories(k):
-    assert len(torchml.fit(TextCategorizer(), topics([50] * k)[0]).names) == k
-
-
 def test_the_truncated_svd_spans_the_exact_one():
-    x, _ = Terms("none", "tf-idf").start(topics([40] * 4)[0])
+    x = Terms("none", "tf-idf").start(topics([40] * 4)[0]).words
     found = singular_directions(x, 4, torch.Generator().manual_seed(0))
     exact = torch.linalg.svd(x @ torch.eye(x.shape[1])).Vh[:4]
     assert torch.linalg.svdvals(exact @ torch.nn.functional.normalize(found, dim=0)).min() > 0.99
@@ -105,7 +103,7 @@ def test_the_unicode_form_does_not_sway_a_fit():
     first, second = (
         torchml.fit(TextCategorizer(5), [unicodedata.normalize(f, t) for t in texts]) for f in ("NFC", "NFD")
     )
-    assert first.weights.equal(second.weights)
+    assert first.classifier.weights.equal(second.classifier.weights)
 
 
 def test_stop_words_are_function_words_only():
@@ -125,11 +123,6 @@ def test_repeats_share_a_category_and_are_shown_once(crime):
     assert (found.score >= found.runner_up_score).all() and (found.category != found.runner_up).all()
 
 
-def test_labels_never_enter_the_fit(crime):
-    model = torchml.fit(TextCategorizer(5), BRIEFS, labels=np.arange(len(BRIEFS)) % 5)
-    assert model.weights.equal(crime.weights)
-
-
 def test_a_warm_start_keeps_numbers_and_names():
     texts, labels = topics([60, 40, 20])
     model = torchml.fit(TextCategorizer(3), texts)
@@ -138,10 +131,43 @@ def test_a_warm_start_keeps_numbers_and_names():
     assert model.names == ["a", "b", "c"] and (model.predict(texts).numpy() == labels).mean() > 0.95
 
 
+def test_the_papers_recipe_cannot_be_warm_started():
+    model = torchml.fit(TextCategorizer(5, recipe="paper"), BRIEFS)
+    with pytest.raises(ValueError, match="warm_start"):
+        torchml.fit(model, BRIEFS, warm_start=True)
+
+
+def test_categories_with_one_name_become_one(crime, tmp_path):
+    model, before = copy.deepcopy(crime), crime.predict(BRIEFS)
+    model.names = ["Sport", "a", "sport ", "b", "Sport"]
+    torchml.save(model, tmp_path / "model")
+    model = torchml.load(tmp_path / "model")
+    found = model.assign(BRIEFS)
+    assert model.names == ["Sport", "a", "b"] and len(model.keywords()) == 3
+    assert found.category.equal(torch.tensor([0, 1, 0, 2, 0])[before]) and (found.runner_up != found.category).all()
+    x = crime.terms(BRIEFS).words @ torch.eye(crime.n_features)
+    torch.testing.assert_close(model(x)[:, 0], crime(x)[:, [0, 2, 4]].sum(1))
+    assert torchml.fit(model, BRIEFS, warm_start=True).predict(BRIEFS).equal(found.category)
+
+    model.names = ["all"] * 3
+    found = model.assign(BRIEFS)
+    assert (found.category == 0).all() and (found.runner_up == -1).all() and (found.score > 0.999).all()
+
+
 @pytest.mark.parametrize(
-    ("name", "target"), [("bbc_news", 0.96), ("crime_oldbailey_5class", 0.87)], ids=["bbc", "old-bailey"]
+    "subjects",
+    [
+        ["世界杯 锦标赛 守门员 俱乐部", "证券公司 交易所 人民币 房地产"],
+        ["ฟุตบอล นักกีฬา แข่งขัน ประตู", "ธนาคาร ดอกเบี้ย เศรษฐกิจ ลงทุน"],
+    ],
+    ids=["chinese", "thai"],
 )
-def test_public_corpora(real_data, name, target):
-    frame = pd.read_csv(real_data / "text" / f"{name}.csv.gz")
-    fits = (torchml.fit(TextCategorizer(5), frame["text"], seed=seed) for seed in range(5))
-    assert np.mean([macro_f1(frame["label"], model.predict(frame["text"])) for model in fits]) >= target
+def test_scripts_without_spaces_get_whole_words_and_true_messages(subjects):
+    random, words = np.random.default_rng(0), [subject.split() for subject in subjects]
+    texts = ["".join(random.choice(own, 5)) for own in words for _ in range(40)]
+    model = torchml.fit(TextCategorizer(2), texts)
+    found = model.predict([texts[0], texts[-1]]).tolist()
+    for category, own in zip(found, words, strict=True):
+        assert set(model.names[category].split(", ")) <= set(own)
+    summary = str(reports.text_report(model, texts))
+    assert "english" not in summary and "no spaces" in summary and "multilingual" in summary

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import torchml
 from experiments.images import leaves, photograph
@@ -60,6 +60,15 @@ class TestImageClusterer(LearnerContract):
         with pytest.warns(UserWarning, match="stopped the fit"):
             self.fit(self.x, log_dir=tmp_path, max_steps=2)
         assert_same_state(self.fit(self.x, resume=tmp_path), self.fit(self.x))
+
+    def test_a_chart_is_unlike_all_leaves(self):
+        chart = Image.new("RGB", (200, 150), "white")
+        for bar in range(6):
+            ImageDraw.Draw(chart).rectangle((20 + 28 * bar, 130 - 17 * bar, 40 + 28 * bar, 135), "steelblue")
+        noise = np.random.default_rng(0).random((90, 90, 3))
+        placed = self.model.assign([chart, noise, draw_leaf("lobed", 77), self.x[0]])
+        assert (placed.cluster < 0).tolist() == (placed.novelty > 1).tolist() == [True, True, False, False]
+        assert (placed.unit >= 0).all() and placed.novelty[-1] < 0.01
 
     def test_one_picture_is_not_a_list(self):
         for single in (self.x[0], np.asarray(self.x[0]), "leaf.png"):
@@ -130,6 +139,7 @@ def test_real_leaves(real_data):
     model = torchml.fit(torchml.ImageClusterer(15), paths)
     clusters = model.place(model.known)[1]
     assert agreement(classes, clusters)["accuracy"] > 0.8
+    assert (model.predict(leaves(real_data)[0][2::32]) >= 0).all()
     images, random = [Image.open(path) for path in paths[::4]], np.random.default_rng(0)
     for change in (lambda x: x.rotate(90, expand=True), lambda x: x.reduce(2), lambda x: photograph(x, random)):
         assert (model.predict([change(image) for image in images]) == clusters[::4]).float().mean() >= 0.9

@@ -1,8 +1,15 @@
 from .arrays import write_array as write_array
+from .corpus import Corpus as Corpus
+from .corpus import is_document as is_document
+from .corpus import read_categories as read_categories
+from .corpus import read_corpus as read_corpus
+from .corpus import read_documents as read_documents
+from .corpus import read_names as read_names
 from .eeg import read_eeg as read_eeg
 from .folders import FolderBusyError as FolderBusyError
 from .folders import RunFolder as RunFolder
 from .images import list_images as list_images
+from .images import printable_path as printable_path
 from .images import read_image as read_image
 from .labels import read_labels as read_labels
 from .models import load as load

@@ -2,9 +2,15 @@ from .eeg import eeg_report as eeg_report
 from .ica import Sources as Sources
 from .ica import ica_report as ica_report
 from .ica import subjects_report as subjects_report
+from .images import images_report as images_report
+from .images import similar_report as similar_report
+from .images import sorted_folders as sorted_folders
 from .page import Page as Page
 from .page import Section as Section
 from .report import Report as Report
 from .scenes import scenes_report as scenes_report
 from .selection import selection_report as selection_report
 from .som import som_report as som_report
+from .text import assignments_report as assignments_report
+from .text import keyword_lists as keyword_lists
+from .text import text_report as text_report

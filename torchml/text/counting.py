@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from torchml.text.words import spaced
 
 LEAD_WORDS = 20  # the extra weight of a document's opening falls by e over this many words
-BLOCK_BYTES = 2**22
+LEAD_ENDS = 5 * LEAD_WORDS  # where it is under a hundredth
+BLOCK_BYTES = 2**22  # of text, whose working arrays take some ten times as much
 
 _FIRST_BYTES = np.array([256**n - 1 for n in range(9)], np.uint64)
 
@@ -26,13 +27,16 @@ def count_words(texts: Sequence[str], lead: float = 0.0) -> Counts:
     columns, sizes = [np.empty(0, np.int32)], [np.zeros(1, np.int64)]
     for block in _blocks(texts):
         words, codes, counts = _factorize(block)
-        columns.append(np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)[codes])
+        word_numbers = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
+        columns.append(word_numbers[codes])
         sizes.append(counts)
     lengths = np.concatenate(sizes)
-    starts, lengths = lengths.cumsum(), lengths[1:]
+    starts = lengths.cumsum()
+    lengths = lengths[1:]
     values = np.ones(starts[-1], np.float32)
-    for position in range(min(5 * LEAD_WORDS, lengths.max(initial=0))):
-        values[starts[:-1][lengths > position] + position] = 1 + lead * np.exp(-position / LEAD_WORDS)
+    for position in range(min(LEAD_ENDS, lengths.max(initial=0))):
+        places = starts[:-1][lengths > position] + position
+        values[places] = 1 + lead * np.exp(-position / LEAD_WORDS)
     starts = starts.astype(np.int32) if len(values) < 2**31 else starts  # or SciPy widens the columns too
     matrix = csr_array((values, np.concatenate(columns), starts), shape=(len(texts), len(numbers)))
     return Counts(matrix, list(numbers))
@@ -43,7 +47,8 @@ def _blocks(texts: Sequence[str]) -> Iterator[list[bytes]]:
     size = 0
     for text in texts:
         block.append(spaced(text))
-        if (size := size + len(block[-1])) > BLOCK_BYTES:
+        size += len(block[-1])
+        if size > BLOCK_BYTES:
             yield block
             block, size = [], 0
     yield block

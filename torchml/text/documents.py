@@ -1,108 +1,85 @@
-"""From what users give as documents, texts or embeddings, to rows of term weights."""
+"""Documents as numbers: the weights of their words, and their meanings."""
 
-import unicodedata
-from numbers import Real
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-import numpy as np
-import pandas as pd
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
-from torch.nn.functional import normalize
-from torch.utils.data import DataLoader
 
-from torchml.errors import InputError
-from torchml.learned import Learned, empty, encode
-from torchml.text.lsi import Matrix, SparseMatrix
-from torchml.text.vocabulary import Vocabulary
-
-Documents = list[str] | Tensor
+from torchml.text.lsi import Matrix
 
 
-class Weighed(NamedTuple):
-    rows: dict[int, int]  # by the hash of a text
-    matrix: csr_array
-    known: np.ndarray
+@dataclass(frozen=True)
+class Documents:
+    """Two matrices side by side. Without an encoder `meanings` has no columns, and without texts `words` has none."""
 
+    words: Matrix  # (documents, terms)
+    meanings: Tensor  # (documents, dimensions): embeddings, centred and of unit length
+    known: Tensor  # how much of each document the model can read, from 0 to 1
+    # An encoder's embeddings as they came. Their mean is the corpus's subject, which a stray document lacks.
+    uncentred: Tensor | None = None
 
-class Terms(Learned):
-    """Maps documents to their (documents, terms) weights, and how much of each is known, from 0 to 1."""
+    def __len__(self) -> int:
+        return len(self.known)
 
-    def __init__(self, language: str, weighting: str) -> None:
-        super().__init__()
-        self.language, self.weighting = language, weighting
-        self.stored_vocabulary = empty(torch.uint8)
-        self.mean = empty()  # of embeddings
-        # Predicting for the training texts is the usual next call, and reading them is half of the work.
-        self._training: Weighed | None = None
+    def __getitem__(self, rows: Tensor) -> Documents:
+        uncentred = None if self.uncentred is None else self.uncentred[rows]
+        return Documents(self.words[rows], self.meanings[rows], self.known[rows], uncentred)
+
+    def __matmul__(self, weights: Tensor) -> Tensor:
+        """The product with (terms + dimensions, columns)."""
+        if not self.has_meanings:
+            return self.words @ weights
+        of_words, of_meanings = self.split(weights)
+        product = self.meanings @ of_meanings
+        return product + self.words @ of_words if self.has_words else product
 
     @property
-    def vocabulary(self) -> Vocabulary | None:
-        stored = self.stored_vocabulary.cpu().numpy().tobytes()
-        return Vocabulary.from_json(stored) if stored else None
+    def has_words(self) -> bool:
+        return self.words.shape[-1] > 0
 
-    def start(self, documents: Documents) -> tuple[Matrix, Tensor]:
-        """Learn the terms of `documents`, and give their weights."""
-        if isinstance(documents, Tensor):
-            self.keep(mean=documents.mean(0))
-            return self(documents)
-        vocabulary, counts = Vocabulary.learn(documents, self.language, self.weighting)
-        self.keep(stored_vocabulary=encode(vocabulary.to_dict()))
-        matrix, known = vocabulary.weigh(counts)
-        self._training = Weighed({hash(text): row for row, text in enumerate(documents)}, matrix, known)
-        return self._on_device(matrix, known)
+    @property
+    def has_meanings(self) -> bool:
+        return self.meanings.shape[-1] > 0
 
-    def forward(self, documents: Documents) -> tuple[Matrix, Tensor]:
-        if isinstance(documents, Tensor):
-            # Weights are never negative, so a feature is two terms: its excess over the mean, and its shortfall.
-            centred = normalize(documents.to(self.mean) - self.mean, dim=-1, eps=1e-30)
-            return torch.cat([centred, -centred], -1).relu(), documents.any(-1).to(self.mean)
-        if self._training and documents:
-            rows = [self._training.rows.get(hash(text), -1) for text in documents]
-            if min(rows) >= 0:
-                return self._on_device(self._training.matrix[rows], self._training.known[rows])
-        vocabulary = self.vocabulary
-        assert vocabulary is not None
-        return self._on_device(*vocabulary.weigh(vocabulary.count(documents)))
+    @property
+    def parts(self) -> list[Matrix]:
+        return [part for part in (self.words, self.meanings) if part.shape[-1]]
 
-    def _on_device(self, matrix: csr_array, known: np.ndarray) -> tuple[Matrix, Tensor]:
-        return SparseMatrix(matrix, self.mean.device, self.mean.dtype), torch.from_numpy(known).to(self.mean)
+    @property
+    def main(self) -> Matrix:
+        """The part in which documents are compared: the meanings, if there are any."""
+        return self.meanings if self.has_meanings else self.words
 
-    def _load_from_state_dict(self, *args: Any) -> None:
-        self._training = None
-        super()._load_from_state_dict(*args)
+    def as_they_came(self) -> Documents:
+        """With the meanings that tell best whether a document belongs to the corpus at all."""
+        return self if self.uncentred is None else Documents(self.words, self.uncentred, self.known)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_training": None}  # a copy of the model holds no documents
+    def split(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows of `weights` that belong to the words, and those of the meanings."""
+        n_terms = self.words.shape[-1]
+        return weights[:n_terms], weights[n_terms:]
+
+    def of_main(self, weights: Tensor) -> Tensor:
+        """The rows of `weights` that belong to `main`."""
+        return weights[-self.main.shape[-1] :]
+
+    def from_main(self, weights: Tensor) -> Tensor:
+        """Weights of `main` as weights of both parts."""
+        n_others = self.words.shape[-1] if self.has_meanings else 0
+        return torch.cat([weights.new_zeros(n_others, weights.shape[1]), weights])
 
 
-def texts_or_embeddings(inputs: Any) -> Any:
-    """A list of strings, with "" for each gap, or else something with a row of numbers for each document."""
-    if isinstance(inputs, str | bytes | dict) or not hasattr(inputs, "__iter__"):
-        raise InputError(f"give a list of texts, not one {type(inputs).__name__}")
-    if isinstance(inputs, Tensor | DataLoader):
-        return inputs
-    if getattr(inputs, "ndim", 1) == 2:
-        if inputs.shape[1] != 1:
-            return inputs
-        inputs = np.asarray(inputs)[:, 0]
-    items = list(inputs)
-    if items and isinstance(items[0], Tensor):
-        return torch.stack(items)
-    if items and isinstance(items[0], list | np.ndarray):
-        return np.stack(items)
-    return [item if isinstance(item, str) else _as_text(item, row) for row, item in enumerate(items)]
+class Linear(NamedTuple):
+    """Scores of documents for topics."""
 
+    weights: Tensor  # (terms + dimensions, topics)
+    bias: Tensor
 
-def _as_text(item: Any, row: int) -> str:
-    if pd.isna(item) is True or isinstance(item, Real):
-        return "" if pd.isna(item) else str(item)
-    raise InputError(f"row {row} is a {type(item).__name__}, not a text: give strings")
+    def __call__(self, documents: Documents) -> Tensor:
+        return documents @ self.weights + self.bias
 
-
-def distinct(documents: Documents) -> Documents:
-    """Each document once, sorted, so that neither repeats nor the order of the rows can sway a fit."""
-    if isinstance(documents, Tensor):
-        return documents.unique(dim=0)
-    return sorted({unicodedata.normalize("NFC", text) for text in documents})
+    def times(self, factor: Tensor) -> Linear:
+        return Linear(factor * self.weights, factor * self.bias)

@@ -12,6 +12,7 @@ from torch.nn.functional import embedding_bag
 
 EXTRA_DIRECTIONS = 10
 POWER_ITERATIONS = 4
+ROUNDING = 1e-7  # of float32: a squared singular value below this share of the largest is none
 
 
 class SparseMatrix:
@@ -20,21 +21,16 @@ class SparseMatrix:
     ndim = 2
 
     def __init__(self, matrix: csr_array, device: torch.device, dtype: torch.dtype) -> None:
-        self.matrix, self.shape, self.device, self.dtype = matrix, matrix.shape, device, dtype
+        self.matrix = matrix
+        self.shape = matrix.shape
+        self.device = device
+        self.dtype = dtype
         self.starts = torch.from_numpy(matrix.indptr).to(device)
         self.columns = torch.from_numpy(matrix.indices).to(device)
         self.values = torch.from_numpy(matrix.data).to(device, dtype)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        # Each row is a weighted sum of rows of `dense`. This kernel is twice as fast as torch.sparse's.
-        return embedding_bag(
-            self.columns,
-            dense.contiguous(),
-            self.starts,
-            mode="sum",
-            per_sample_weights=self.values,
-            include_last_offset=True,
-        )
+        return self._product(self.values, dense)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -49,9 +45,44 @@ class SparseMatrix:
     def square(self) -> SparseMatrix:
         return self._like(with_values(self.matrix, self.matrix.data**2))
 
+    def divided(self, divisors: Tensor) -> SparseMatrix:
+        """Each row by its own divisor."""
+        return self._like(with_values(self.matrix, (self.values / self.spread(divisors)).cpu().numpy()))
+
     def sum(self, dim: int) -> Tensor:
         rows = self if dim else self.T
         return (rows @ self.values.new_ones(rows.shape[1], 1))[:, 0]
+
+    # The next three deal in tensors that are aligned with `values`.
+
+    def spread(self, of_rows: Tensor) -> Tensor:
+        """`of_rows[i]` for each value in row i."""
+        return of_rows.index_select(0, self._rows)
+
+    def gather(self, dense: Tensor, chosen: Tensor) -> Tensor:
+        """`dense[j, chosen[i]]` for the value in row i and column j."""
+        places = self.spread(chosen).add_(self.columns, alpha=dense.shape[1])
+        return dense.reshape(-1).index_select(0, places)
+
+    def weighted_sums(self, factors: Tensor) -> Tensor:
+        """The sum of each row's values times their `factors`."""
+        return self._product(self.values * factors, self.values.new_ones(self.shape[1], 1))[:, 0]
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        rows = np.arange(len(self), dtype=np.int32).repeat(np.diff(self.matrix.indptr))
+        return torch.from_numpy(rows).to(self.device)
+
+    def _product(self, values: Tensor, dense: Tensor) -> Tensor:
+        # Each row is a weighted sum of rows of `dense`. This kernel is twice as fast as torch.sparse's.
+        return embedding_bag(
+            self.columns,
+            dense.contiguous(),
+            self.starts,
+            mode="sum",
+            per_sample_weights=values,
+            include_last_offset=True,
+        )
 
     def _like(self, matrix: csr_array) -> SparseMatrix:
         return SparseMatrix(matrix, self.device, self.dtype)
@@ -75,5 +106,6 @@ def singular_directions(x: Matrix, size: int, generator: torch.Generator) -> Ten
         left = torch.linalg.qr(x @ (x.T @ left)).Q
     right = x.T @ left
     squares, rotation = torch.linalg.eigh(right.double().T @ right.double())
-    kept = squares.argsort(descending=True)[: min(size, int((squares > 1e-7 * squares[-1]).sum()))]
+    rank = int((squares > ROUNDING * squares[-1]).sum())
+    kept = squares.argsort(descending=True)[: min(size, rank)]
     return right @ (rotation[:, kept] * squares[kept].rsqrt()).to(right)

@@ -13,7 +13,7 @@ from torchml.text.counting import Counts, count_words
 from torchml.text.lsi import with_values
 from torchml.text.words import detect_language, stems
 
-LEAD = 4.0
+LEADS = {"tf-idf": 4.0, "frequency": 0.0}  # the extra weight of a document's first word
 SMALL_CORPUS = 100  # documents; below it, a term that only one of them has is worth keeping
 
 
@@ -28,14 +28,14 @@ class Vocabulary:
     language: str
     weighting: str
     terms: list[str]
-    words: list[str]  # the commonest word for each term
+    words: list[str]  # how each term is shown: its commonest word
     documents: list[int]  # n_i
     n_documents: int
 
     @classmethod
     def learn(cls, texts: Sequence[str], language: str, weighting: str) -> tuple["Vocabulary", Counts]:
         """The vocabulary of `texts`, and their counts of terms, for `weigh`."""
-        matrix, words = count_words(texts, LEAD * (weighting == "tf-idf"))
+        matrix, words = count_words(texts, LEADS[weighting])
         totals = np.ones(len(texts), np.float32) @ matrix
         language = detect_language(words, totals) if language == "auto" else language
         stemmed = stems(words, language)
@@ -43,14 +43,15 @@ class Vocabulary:
         counts = _by_term(matrix, stemmed)
         documents = np.bincount(counts.matrix.indices, minlength=len(counts.words))
         n_documents = int(np.count_nonzero(np.diff(counts.matrix.indptr)))
-        kept = np.flatnonzero(documents >= (1 if n_documents < SMALL_CORPUS else 2))
+        fewest = 1 if n_documents < SMALL_CORPUS else 2
+        kept = np.flatnonzero(documents >= fewest)
         terms = [counts.words[term] for term in kept.tolist()]
         shown = [commonest[term] for term in terms]
         return cls(language, weighting, terms, shown, documents[kept].tolist(), n_documents), counts
 
     def count(self, texts: Sequence[str]) -> Counts:
         """The counts of all terms, known or not."""
-        matrix, words = count_words(texts, LEAD * (self.weighting == "tf-idf"))
+        matrix, words = count_words(texts, LEADS[self.weighting])
         return _by_term(matrix, stems(words, self.language))
 
     def weigh(self, counts: Counts) -> tuple[csr_array, np.ndarray]:

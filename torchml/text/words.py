@@ -10,6 +10,9 @@ import numpy as np
 import Stemmer
 
 LANGUAGES = ("auto", "none", *Stemmer.algorithms())
+COMMON_WORDS = 500  # that are looked up in the stop lists
+MOST_PER_WORD = 0.02  # of the evidence for a language, so that headlines about a "war" are not German
+LEAST_EVIDENCE = 0.07  # the share of function words; running text has a third or more
 
 _STOP_WORDS = files("torchml.text") / "stop_words"
 _ASCII = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
@@ -38,8 +41,10 @@ def spaced(text: str) -> bytes:
 def _spaced_run(run: str) -> str:
     def kept(character: str) -> str:
         kind = unicodedata.category(character)
+        if character == "\N{ZERO WIDTH SPACE}":
+            return " "
         if kind == "Cf" or "\ufe00" <= character <= "\ufe0f":  # soft hyphens, joiners, variation selectors
-            return " " * (character == "\u200b")
+            return ""
         return character if kind[0] in "LMN" else " "
 
     return _UNSPACED.sub(_ngrams, "".join(map(kept, run.replace("İ", "i").lower())))
@@ -48,7 +53,8 @@ def _spaced_run(run: str) -> str:
 def _ngrams(match: re.Match[str]) -> str:
     run = match[0]
     n = {"pairs": 2, "triples": 3}.get(match.lastgroup or "", len(run))
-    return " ".join(["", *(run[start : start + n] for start in range(max(len(run) - n, 0) + 1)), ""])
+    starts = range(max(len(run) - n, 0) + 1)
+    return " " + " ".join(run[start : start + n] for start in starts) + " "
 
 
 def stems(words: Sequence[str], language: str) -> list[str]:
@@ -70,11 +76,22 @@ def stop_words(language: str) -> frozenset[str]:
 
 
 def detect_language(words: Sequence[str], totals: np.ndarray) -> str:
-    """The language whose function words are the commonest, given each word's count. English if none stands out."""
+    """The language whose function words are the commonest, given each word's count.
+
+    If none stands out, as in headlines, Latin letters are taken as English and other scripts as "none".
+    """
     total = totals.sum()
-    # No single word decides: headlines about a "war" are not German.
-    common = totals.argsort(kind="stable")[-500:]
-    shares = {words[word]: min(totals[word] / total, 0.02) for word in common}
+    common = totals.argsort(kind="stable")[-COMMON_WORDS:]
+    shares = {words[word]: min(totals[word] / total, MOST_PER_WORD) for word in common}
     evidence = {name: sum(shares.get(word, 0) for word in sorted(stop_words(name))) for name in LANGUAGES}
     best = max(evidence, key=evidence.__getitem__)
-    return best if evidence[best] > 0.07 else "english"
+    if evidence[best] > LEAST_EVIDENCE:
+        return best
+    is_ascii = np.array([word.isascii() for word in words], bool)
+    return "english" if totals[is_ascii].sum() >= total / 2 else "none"
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether a word is an n-gram from a script without spaces."""
+    match = _UNSPACED.fullmatch(word)
+    return match is not None and match.lastgroup is not None

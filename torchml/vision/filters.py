@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 TINY = 1e-6
+CUT_OFF = 5  # standard deviations of a Gaussian: its subnormal tails would be slow
 
 
 def resize(images: Tensor | Sequence[Tensor], size: int | Sequence[int]) -> Tensor:
@@ -19,7 +20,7 @@ def blur(images: Tensor, sigma: float) -> Tensor:
     """A Gaussian blur, as two matrix products: on small images they beat a convolution many times over."""
     index = torch.arange(images.shape[-1], dtype=images.dtype, device=images.device)
     distance = (index[:, None] - index).abs() / sigma
-    kernel = torch.exp(-distance.clamp(max=5).square() / 2) * (distance < 5)  # subnormal tails are slow
+    kernel = torch.exp(-distance.clamp(max=CUT_OFF).square() / 2).where(distance < CUT_OFF, 0)
     kernel = kernel / kernel.sum(1, keepdim=True)
     return kernel @ images @ kernel.T
 

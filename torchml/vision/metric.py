@@ -6,10 +6,16 @@ from torch import Tensor
 from torchml.vision.filters import resize
 
 N_NEIGHBOURS = 3
+N_ROUNDS = 2  # a better metric finds better neighbours
 N_DIMENSIONS = 64
 NEIGHBOUR_WEIGHT = 2.0
 DISTURBANCE_WEIGHT = 5.0
 SMALLEST_SPREAD = 0.01  # a feature that varies less is not blown up to unit variance
+# What a worse camera does, from least to most.
+SHRINKING = (0.4, 0.9)
+TINT = (0.75, 1.1)  # the factor of each channel
+SLOPE = (-0.15, 0.15)  # of the light, from the centre to an edge
+NOISE = (0, 0.03)
 
 
 def neighbour_whitening(features: Tensor, disturbances: Tensor) -> Tensor:
@@ -28,7 +34,8 @@ def neighbour_whitening(features: Tensor, disturbances: Tensor) -> Tensor:
     x = features.unique(dim=0) / scale  # a duplicate is no neighbour
     fixed = torch.eye(len(scale)).to(x) + DISTURBANCE_WEIGHT * _scatter(disturbances / scale)
     matrix = _whitener(fixed)
-    for _ in range(2 if len(x) > 2 * N_NEIGHBOURS else 0):  # a better metric finds better neighbours
+    has_neighbours = len(x) > 2 * N_NEIGHBOURS
+    for _ in range(N_ROUNDS if has_neighbours else 0):
         z = x @ matrix
         nearest = torch.cdist(z, z).fill_diagonal_(torch.inf).topk(N_NEIGHBOURS, largest=False).indices
         within = _scatter((x[:, None] - x[nearest]).flatten(0, 1))
@@ -43,11 +50,11 @@ def disturb(image: Tensor, generator: torch.Generator) -> Tensor:
     def uniform(low: float, high: float, *shape: int) -> Tensor:
         return (low + (high - low) * torch.rand(shape, generator=generator)).to(image)
 
-    shrink = float(uniform(0.4, 0.9))
+    shrink = float(uniform(*SHRINKING))
     image = resize([image], [max(1, round(side * shrink)) for side in image.shape[1:]])[0]
-    down, across = (torch.linspace(-1, 1, side).to(image) * uniform(-0.15, 0.15) for side in image.shape[1:])
-    light = uniform(0.75, 1.1, len(image), 1, 1) * (1 + down[:, None] + across)
-    noise = uniform(0, 0.03) * torch.randn(image.shape, generator=generator).to(image)
+    down, across = (torch.linspace(-1, 1, side).to(image) * uniform(*SLOPE) for side in image.shape[1:])
+    light = uniform(*TINT, len(image), 1, 1) * (1 + down[:, None] + across)
+    noise = uniform(*NOISE) * torch.randn(image.shape, generator=generator).to(image)
     return (image * light + noise).clamp(0, 1)
 
 

@@ -93,9 +93,10 @@ class PaperFeatures(nn.Module):
     def matrices(self, images: Tensor | Sequence[Tensor]) -> Tensor:
         """The co-occurrence counts (batch, 5, n_levels, n_levels). The images are padded to one size."""
         shapes = [image.shape for image in images]
-        for shape in (shape for shape in shapes if shape[:-2] != (1,)):
-            raise InputError(f"each image must be grey, of shape (1, H, W), not {tuple(shape)}")
-        padded = images[0].new_zeros(len(images), *map(max, zip(*shapes, strict=True)))
+        if wrong := [shape for shape in shapes if shape[:-2] != (1,)]:
+            raise InputError(f"each image must be grey, of shape (1, H, W), not {tuple(wrong[0])}")
+        largest = [max(sides) for sides in zip(*shapes, strict=True)]
+        padded = images[0].new_zeros(len(images), *largest)
         for place, image in zip(padded, images, strict=True):
             place[:, : image.shape[1], : image.shape[2]] = image
         differences = self.differences(self.enhance(padded[:, 0]))
@@ -114,8 +115,8 @@ class PaperFeatures(nn.Module):
 TRANSFORMS = {
     "none": lambda x: x,
     "unit-length": lambda x: nn.functional.normalize(x, dim=-1),
-    "poisson": lambda x: (x >= 0) * torch.exp(-1 - torch.lgamma(x.abs() + 1)),  # mean 1, with x! = Gamma(x + 1)
-    "exponential": lambda x: (x >= 0) * torch.exp(-x.abs()),  # mean 1
+    "poisson": lambda x: torch.exp(-1 - torch.lgamma(x.abs() + 1)).where(x >= 0, 0),  # mean 1; x! = Gamma(x + 1)
+    "exponential": lambda x: torch.exp(-x.abs()).where(x >= 0, 0),  # mean 1
     "extreme-value": lambda x: torch.exp(x - x.exp()),  # of the minimum; location 0, scale 1
     "weibull": lambda x: 2 * x.relu() * torch.exp(-(x**2)),  # scale 1, shape 2
     "chi-square": lambda x: x.relu() / 4 * torch.exp(-x.abs() / 2),  # 4 degrees of freedom

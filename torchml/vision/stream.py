@@ -9,6 +9,7 @@ import torch
 from PIL.Image import DecompressionBombWarning
 from torch import Tensor
 
+from torchml.errors import InputError
 from torchml.files.images import Picture, read_image
 from torchml.vision.filters import resize
 
@@ -16,25 +17,34 @@ CPU_BATCH, CUDA_BATCH = 16, 128
 Batch = list[Tensor | None]  # None stands for a picture that cannot be read
 
 
-def batches(pictures: Sequence[Picture], grey: bool, longest: int | None, cuda: bool = False) -> Iterator[Batch]:
+def batch_size(device: torch.device) -> int:
+    return CUDA_BATCH if device.type == "cuda" else CPU_BATCH
+
+
+def decode(pictures: Sequence[Picture], grey: bool, longest: int | None) -> Batch:
     """Decode the pictures in threads. One that cannot be read is named in a warning."""
 
-    def attempt(picture: Picture) -> Tensor | ValueError:
+    def attempt(picture: Picture) -> Tensor | InputError:
         try:
             return read_image(picture, grey=grey, longest=longest)
-        except ValueError as error:
+        except InputError as error:
             return error
 
-    size = CUDA_BATCH if cuda else CPU_BATCH
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        for start in range(0, len(pictures), size):
-            # Pillow warns from 89 million pixels, which phones reach. It still refuses twice as many.
-            with warnings.catch_warnings(action="ignore", category=DecompressionBombWarning):
-                outcomes = list(pool.map(attempt, pictures[start : start + size]))
-            for outcome in outcomes:
-                if isinstance(outcome, ValueError):
-                    warnings.warn(f"skipped: {outcome}", stacklevel=2)
-            yield [None if isinstance(outcome, ValueError) else outcome for outcome in outcomes]
+    # Pillow warns from 89 million pixels, which phones reach. It still refuses twice as many.
+    with (
+        warnings.catch_warnings(action="ignore", category=DecompressionBombWarning),
+        ThreadPoolExecutor(torch.get_num_threads()) as pool,
+    ):
+        outcomes = list(pool.map(attempt, pictures))
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            warnings.warn(f"skipped: {outcome}", stacklevel=2)
+    return [None if isinstance(outcome, InputError) else outcome for outcome in outcomes]
+
+
+def batches(pictures: Sequence[Picture], grey: bool, longest: int | None, size: int = CPU_BATCH) -> Iterator[Batch]:
+    for start in range(0, len(pictures), size):
+        yield decode(pictures[start : start + size], grey, longest)
 
 
 def describe(extractor: Any, images: Batch, like: Tensor) -> Tensor:
@@ -49,7 +59,7 @@ def describe(extractor: Any, images: Batch, like: Tensor) -> Tensor:
 def extract(extractor: Any, pictures: Sequence[Picture], like: Tensor | None = None) -> Tensor:
     """The features of paths or images, from `EdgeFeatures`, `PaperFeatures` or `TimmFeatures`."""
     like = torch.empty(0) if like is None else like
-    decoded = batches(pictures, extractor.grey, extractor.longest, like.is_cuda)
+    decoded = batches(pictures, extractor.grey, extractor.longest, batch_size(like.device))
     return torch.cat([describe(extractor, images, like) for images in decoded])
 
 
@@ -58,8 +68,11 @@ def thumbnails(pictures: Sequence[Picture], side: int) -> Tensor:
     tiles = torch.full((len(pictures), 3, side, side), 255, dtype=torch.uint8)
     images = (image for batch in batches(pictures, grey=False, longest=side) for image in batch)
     for tile, image in zip(tiles, images, strict=True):
-        if image is not None:
-            height, width = (max(1, length * side // max(image.shape[1:])) for length in image.shape[1:])
-            top, left = (side - height) // 2, (side - width) // 2
-            tile[:, top : top + height, left : left + width] = (255 * resize([image], (height, width))[0]).round()
+        if image is None:
+            continue
+        longest = max(image.shape[1:])
+        height, width = (max(1, length * side // longest) for length in image.shape[1:])
+        (small,) = resize([image], (height, width))
+        top, left = (side - height) // 2, (side - width) // 2
+        tile[:, top : top + height, left : left + width] = (255 * small).round()
     return tiles

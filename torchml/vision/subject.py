@@ -39,7 +39,7 @@ def find_subject(images: Tensor, shapes: Tensor, side: int) -> Subject:
     variance = torch.stack([mean(x * x, mask), mean(y * y, mask)], dim=1) - centre**2
     radius = (variance.clamp(min=TINY) * shapes**2).sum(1).sqrt()
     zoom = torch.where(plain, MARGIN * radius, shapes.amin(1))[:, None] / shapes
-    view = torch.cat([zoom.diag_embed(), (centre * plain[:, None])[..., None]], dim=2)
+    view = torch.cat([zoom.diag_embed(), centre.where(plain[:, None], 0)[..., None]], dim=2)
     layers = torch.stack([torch.einsum("c,bchw->bhw", images.new_tensor(LUMINANCE), images), mask], dim=1)
     grid = affine_grid(view, list(layers.shape), align_corners=False)
     grey, outline = resize(grid_sample(layers, grid, align_corners=False), side).unbind(1)
@@ -58,11 +58,11 @@ def _background(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """
     border = _border(images).flatten()
     pixels, terms = images.flatten(2), _terms(images)
-    distance = _norm(pixels - pixels[..., border].median(-1, keepdim=True).values)
+    distance = _norm(pixels - pixels[..., border].quantile(0.5, -1, keepdim=True, interpolation="lower"))
     chosen = border & (distance <= distance[:, border].quantile(0.75, dim=1, keepdim=True))
     ridge = images.new_tensor([1e-4, 1e-2, 1e-2, 1, 1, 1]).diag()
     for stiffness in (30, 1, 1):  # the border alone says little about curvature
-        weighted = terms * chosen[:, None]
+        weighted = terms.where(chosen[:, None], 0)
         surface = torch.linalg.solve(weighted @ terms.T + stiffness * ridge, weighted @ pixels.mT).mT
         distance = _departure(images, surface).flatten(1)
         contrast = distance.pow(3).sum(1) / distance.square().sum(1) + 1e-3  # whatever the object's area
