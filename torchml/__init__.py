@@ -13,6 +13,7 @@ MODULES = [
     "HighPass",
     "Whitening",
     "NaturalGradientICA",
+    "AdaptiveICA",
     "FastICA",
     "LinearICA",
     "LMICA",

@@ -6,13 +6,14 @@ from .errors import NotFittedError as NotFittedError
 from .files.models import load as load
 from .files.models import save as save
 from .forecast.forecaster import Forecaster as Forecaster
+from .ica.adaptive import AdaptiveICA as AdaptiveICA
 from .ica.base import LinearICA as LinearICA
 from .ica.fastica import FastICA as FastICA
 from .ica.highpass import HighPass as HighPass
 from .ica.lmica import LMICA as LMICA
 from .ica.measures import amari_distance as amari_distance
 from .ica.natural_gradient import NaturalGradientICA as NaturalGradientICA
-from .ica.natural_gradient import natural_gradient_step as natural_gradient_step
+from .ica.online import natural_gradient_step as natural_gradient_step
 from .ica.removal import without as without
 from .ica.rotation import RotationLayer as RotationLayer
 from .ica.stability import stability as stability

@@ -224,6 +224,14 @@ class Data:
             batch_size=None if self.batch_size is None else self.batch_size * n_positions,
         )
 
+    def cast(self, dtype: torch.dtype) -> Data:
+        """The same rows in another float type."""
+        if dtype == self.dtype:
+            return self
+        rows = Mapped(self.rows, self.device, lambda block: block.to(dtype))
+        rows.dtype = dtype
+        return replace(self, rows=rows)
+
     def _with_rows(self, rows: Rows) -> Data:
         return replace(self, rows=rows, columns=())
 

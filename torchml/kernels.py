@@ -13,6 +13,7 @@ from torch.nn.functional import conv2d
 TILE = 256  # the row length that `mix_rows` is fastest at
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 _ONEDNN_MIN_WORK = 2**21  # multiplications; a call costs about 10 microseconds more than `@`
+_CACHED_VALUES = 2**19
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
@@ -32,6 +33,37 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 def _suits_onednn(a: Tensor, b: Tensor) -> bool:
     are_matrices = a.ndim == b.ndim == 2 and a.dtype == b.dtype == torch.float32
     return _ONEDNN and a.is_cpu and are_matrices and a.numel() * b.shape[0] >= _ONEDNN_MIN_WORK
+
+
+def centred_product(x: Tensor, mean: Tensor, matrix: Tensor) -> Tensor:
+    """`(x - mean) @ matrix.T`, in the matrix's type.
+
+    Many rows on the CPU go block by block, so that their centred copy never leaves the cache.
+    """
+
+    def of_block(rows: Tensor) -> Tensor:
+        return product((rows - mean).to(matrix.dtype), matrix)
+
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not x.is_cpu or x.ndim != 2:
+        return of_block(x)
+    return _in_blocks(of_block, x) if x.numel() > _CACHED_VALUES else of_block(x)
+
+
+def _in_blocks(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    size = max(_CACHED_VALUES // x.shape[1], x.shape[1])  # a product needs about as many rows as columns
+    first = function(x[:size])
+    if first.requires_grad or not _is_plain(first):  # writing in place would not be followed
+        return torch.cat([first, *map(function, x[size:].split(size))])
+    result = allocate(first, len(x), first.shape[1])
+    result[:size] = first
+    for start in range(size, len(x), size):
+        result[start : start + size] = function(x[start : start + size])
+    return result
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Whether it holds its own values, unlike the tensors inside `vmap` or `jvp`."""
+    return type(tensor) is Tensor and torch.func.debug_unwrap(tensor) is tensor
 
 
 def allocate(like: Tensor, *shape: int) -> Tensor:

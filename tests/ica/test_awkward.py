@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torchml
-from tests.ica.signals import mixture, worst_recovery
+from tests.ica.signals import fitted, mixture, worst_recovery
 
 X, SOURCES, MIXING = mixture("lleu", n_rows=5000)
 ONES = torch.ones(len(X), 1)
@@ -12,7 +12,7 @@ FIVE = torch.cat([X, X.sum(1, keepdim=True) / 3], dim=1) + 20
 REFERENCED = FIVE - FIVE.mean(1, keepdim=True)
 
 
-@pytest.fixture(params=["NaturalGradientICA", "FastICA", "LMICA"])
+@pytest.fixture(params=["NaturalGradientICA", "FastICA", "AdaptiveICA", "LMICA"])
 def make(request):
     return getattr(torchml, request.param)
 
@@ -41,7 +41,7 @@ def make(request):
     ],
 )
 def test_rank_recovery_and_round_trip(make, x):
-    model = torchml.fit(make(), x)
+    model = fitted(make(), x)
     found = model(x)
     assert found.shape[1] == 4
     assert worst_recovery(found, SOURCES) > 0.995
@@ -49,11 +49,11 @@ def test_rank_recovery_and_round_trip(make, x):
 
 
 def test_sorted_rows(make):
-    assert worst_recovery(torchml.fit(make(), X[X[:, 0].argsort()])(X), SOURCES) > 0.995
+    assert worst_recovery(fitted(make(), X[X[:, 0].argsort()])(X), SOURCES) > 0.995
 
 
 def test_float32_far_from_zero(make):
-    model = torchml.fit(make(), X + 1e6)
+    model = fitted(make(), X + 1e6)
     assert worst_recovery(model(X + 1e6), SOURCES) > 0.995
 
 
@@ -63,18 +63,18 @@ def test_float32_far_from_zero(make):
 )
 def test_too_low_a_rank_is_an_error_that_gives_it(make, x, n_components, rank):
     with pytest.raises(ValueError, match=f"rank {rank}"):
-        torchml.fit(make(n_components=n_components), x)
+        fitted(make(n_components=n_components), x)
 
 
 @pytest.mark.filterwarnings("ignore:.*did not converge")
 def test_a_transposed_recording_is_noticed(make):
     with pytest.raises(ValueError, match="transpose"):
-        torchml.fit(make(), X.T)
-    assert torchml.fit(make(n_components=2), X.T)(X.T).shape == (4, 2)
+        fitted(make(), X.T)
+    assert fitted(make(n_components=2), X.T)(X.T).shape == (4, 2)
 
 
 def test_order_sign_and_scale_are_fixed(make):
-    model = torchml.fit(make(), X)
+    model = fitted(make(), X)
     found = model(X)
     torch.testing.assert_close(found.var(0, correction=0), torch.ones(4), atol=1e-4, rtol=0)
     assert (found.pow(3).mean(0) > 0).all() and (model.explained.diff() <= 0).all()
@@ -83,7 +83,7 @@ def test_order_sign_and_scale_are_fixed(make):
 
 
 def test_removing_components(make):
-    model = torchml.fit(make(n_components=3), X)
+    model = fitted(make(n_components=3), X)
     cleaned = model.remove(X, [0, 2])
     torch.testing.assert_close(model(cleaned), model(X) * torch.tensor([0, 1, 0]), atol=1e-4, rtol=0)
     torch.testing.assert_close(model.remove(X, []), X)
@@ -92,4 +92,4 @@ def test_removing_components(make):
 
 
 def test_one_feature(make):
-    assert torchml.fit(make(), X[:, 0])(X[:, :1]).std().item() == pytest.approx(1, abs=1e-3)
+    assert fitted(make(), X[:, 0])(X[:, :1]).std().item() == pytest.approx(1, abs=1e-3)

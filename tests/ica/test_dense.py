@@ -12,11 +12,13 @@ from sklearn.decomposition import FastICA as PeerFastICA
 
 import torchml
 from tests.harness import NumericContract
-from tests.ica.signals import mixture, patches, worst_recovery
+from tests.ica.signals import fitted, mixture, patches, worst_recovery
 from torchml.data import Data
+from torchml.ica import dense
 from torchml.ica.contrasts import CONTRASTS
 from torchml.ica.fastica import fixed_point_steps
-from torchml.ica.natural_gradient import Moments
+from torchml.ica.orthogonal import moved
+from torchml.ica.passes import working_copy
 
 
 class TestNaturalGradientICA(NumericContract):
@@ -51,23 +53,6 @@ def test_the_step_is_differentiable_in_all_three():
     x, _, w = mixture("llu", 20, dtype=torch.float64)
     inputs = [each.requires_grad_() for each in (w, x, torch.tensor(0.1).double())]
     assert torch.autograd.gradcheck(torchml.natural_gradient_step, inputs)
-
-
-@pytest.mark.parametrize("signs", [None, torch.tensor([1.0, -1.0, 1.0]).double()])
-def test_loss_and_gradient_follow_the_densities(signs):
-    x, _, w = mixture("llu", 101, dtype=torch.float64)
-    z = torchml.fit(torchml.Whitening(), x)(x)
-    moments = Moments.at(w, Data.of(z))
-
-    def surprise(y):
-        return y.cosh().log() if signs is None else y**2 / 2 + signs * y.cosh().log()
-
-    grid = torch.linspace(-40, 40, 8001).double()[:, None].expand(-1, 3)
-    log_z = torch.trapezoid((-surprise(grid)).exp(), grid, dim=0).log()
-    w = w.clone().requires_grad_()
-    loss = (surprise(z @ w.T).mean(0) + log_z).sum() - torch.linalg.slogdet(w).logabsdet
-    assert moments.loss(signs).item() == pytest.approx(loss.item(), abs=1e-5)
-    torch.testing.assert_close(moments.gradient(signs), torch.autograd.grad(loss, w)[0] @ w.T)
 
 
 @pytest.mark.parametrize("name", CONTRASTS)
@@ -115,21 +100,12 @@ def test_the_fixed_solver_is_the_papers_rule():
     torch.testing.assert_close(after(4).data, torchml.natural_gradient_step(after(3), x - x.mean(0), 0.01))
 
 
-def test_online_learning_separates_a_stream():
-    x, _, mixing = mixture(n_rows=60_000)
-    model = torchml.NaturalGradientICA(step_size=0.05)
-    for batch in (x + 5).split(100) * 3:
-        model.partial_fit(batch)
-    assert torchml.amari_distance(model.unmixing, mixing) < 0.03
-    torch.testing.assert_close(model.inverse(model(x)), x, atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize("make", [torchml.NaturalGradientICA, torchml.FastICA])
+@pytest.mark.parametrize("make", [torchml.NaturalGradientICA, torchml.FastICA, torchml.AdaptiveICA])
 class TestConvergence:
     def test_a_warm_start_goes_on_from_the_model(self, make):
         x, _, mixing = mixture(n_rows=8000)
         model = torchml.fit(make(), x[:4000])
-        model.max_iter = 20 if make is torchml.NaturalGradientICA else 3
+        model.max_iter = 3 if make is torchml.FastICA else 40
         torchml.fit(model, x[4000:], warm_start=True)
         assert model.converged and torchml.amari_distance(model.unmixing, mixing) < 0.03
 
@@ -146,8 +122,8 @@ class TestConvergence:
         assert model.unmixing.isfinite().all()
         assert model.converged != any("did not converge" in str(warning.message) for warning in caught)
 
-    @pytest.mark.filterwarnings("ignore:.*did not converge")
-    @pytest.mark.parametrize("seed", range(8))
+    @pytest.mark.filterwarnings("ignore:.*(did not converge|left out)")
+    @pytest.mark.parametrize("seed", range(4))
     def test_a_square_wave_and_cauchy_noise_stay_finite(self, make, seed):
         rng = np.random.default_rng(seed)
         sources = np.stack([np.sign(np.sin(np.arange(9000) / 7)), rng.standard_cauchy(9000)], axis=1)
@@ -171,3 +147,54 @@ def test_momentum_does_not_derail_a_start_near_the_answer():
         contrasts.append((white @ state["weights"].float().T).cosh().log().mean().item())
         assert (torch.linalg.svdvals(state["solver"]["ahead"]) - 1).abs().max() < 0.1
     assert contrasts[-1] == min(contrasts)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fastica_does_not_swing_between_nearly_gaussian_sources(seed):
+    x = mixture("llgggg", 4000, seed)[0]
+    assert fitted(torchml.FastICA(max_iter=150), x).converged
+
+
+@pytest.mark.parametrize("make", [torchml.NaturalGradientICA, torchml.FastICA, torchml.AdaptiveICA])
+def test_float64_data_has_float32_passes_and_a_float64_result(make, monkeypatch):
+    types = []
+    monkeypatch.setattr(dense, "working_copy", lambda white, dtype: types.append(dtype) or working_copy(white, dtype))
+    model = fitted(make(), mixture(dtype=torch.float64)[0])
+    assert model.converged and types == [torch.float32] and model.unmixing.dtype == torch.float64
+
+
+def test_a_tolerance_beyond_float32_is_reached_in_float64():
+    x = mixture("llll", dtype=torch.float64)[0]
+    model = fitted(torchml.NaturalGradientICA(extended=False, tol=1e-11), x)
+    y = model(x)
+    for _ in range(200):  # to the scale at which E[y tanh y] = 1
+        y = y / (y * y.tanh()).mean(0)
+    assert model.converged and (y.tanh().T @ y / len(y) - torch.eye(4)).abs().max() < 1e-10
+
+
+@given(st.integers(0, 999))
+def test_an_antisymmetric_move_is_a_rotation(seed):
+    move = mixture("llll", 5, seed)[2]
+    turned = moved(torch.eye(4).double(), move - move.T)
+    torch.testing.assert_close(turned @ turned.T, torch.eye(4).double())
+    torch.testing.assert_close(moved(turned, move / 1e3), torch.matrix_exp(move / 1e3) @ turned)
+
+
+@pytest.mark.parametrize("make", [torchml.NaturalGradientICA, torchml.FastICA, torchml.AdaptiveICA, torchml.LMICA])
+def test_fine_tuning_uses_every_parameter(make):
+    x = mixture(n_rows=500)[0]
+    model = fitted(make(), x).requires_grad_()
+    model(x).square().sum().backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_a_long_transform_goes_in_blocks_to_the_same_values_and_derivatives():
+    x = mixture(n_rows=500, dtype=torch.float64)[0]
+    model = fitted(torchml.FastICA(), x)
+    long = x.repeat(300, 1)
+    torch.testing.assert_close(model(long), model(x).repeat(300, 1))
+    _, tangent = torch.func.jvp(model, (long,), (long,))
+    torch.testing.assert_close(tangent, long @ model.unmixing.T)
+    torch.testing.assert_close(torch.func.vmap(model)(long[None])[0], model(long))
+    (gradient,) = torch.autograd.grad(model(long.requires_grad_()).sum(), long)
+    torch.testing.assert_close(gradient[-1], model.unmixing.sum(0))

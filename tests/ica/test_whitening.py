@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 
 import torchml
 from tests.harness import NumericContract
-from tests.ica.signals import mixture
+from tests.ica.signals import fitted, mixture
 
 
 class TestWhitening(NumericContract):
@@ -69,3 +69,39 @@ def test_high_pass_removes_drift_and_keeps_phase():
     data = torchml.data.Data.of([x, x[:50]]).map(high_pass, high_pass.context)
     pieces = torch.cat([data[start : start + 333] for start in range(0, 4050, 333)])
     torch.testing.assert_close(pieces, torch.cat([high_pass(x), high_pass(x[:50])]), atol=1e-4, rtol=0)
+
+
+def referenced(n_channels=16):
+    """Microvolts, referenced to their average."""
+    x = 10 * mixture("l" * n_channels, dtype=torch.float64)[0]
+    x = x + 2 * x[:, :1]  # as on a scalp, the channels have much in common
+    return x - x.mean(1, keepdim=True)
+
+
+@pytest.mark.parametrize(
+    "rounded",
+    [
+        lambda x: x.round(decimals=1),
+        lambda x: x.round(decimals=1).float(),
+        lambda x: x.round().short(),
+        lambda x: (10 * x).short(),
+        lambda x: (x / 0.0298).round() * 0.0298e-6,
+    ],
+    ids=["decimal", "float32", "int16", "truncated", "converter"],
+)
+@pytest.mark.parametrize("n_channels", [5, 16])
+def test_rounding_is_not_a_direction(rounded, n_channels):
+    x = referenced(n_channels)
+    assert fitted(torchml.Whitening(), rounded(x)).rank == n_channels - 1
+    assert fitted(torchml.Whitening(), rounded(x + x.flip(0)[:, :1] / 5)).rank == n_channels
+
+
+def test_a_filter_does_not_hide_the_rounding_of_an_average_reference():
+    assert fitted(torchml.Whitening(), torchml.HighPass(1, rate=128)(referenced().round(decimals=1))).rank == 15
+
+
+def test_counts_flags_and_weak_sources_are_not_rounding():
+    rng = np.random.default_rng(0)
+    assert fitted(torchml.Whitening(), rng.poisson([0.02, 0.1, 1, 50], (3000, 4))).rank == 4
+    x = rng.laplace(size=(3000, 16)) * np.logspace(0, -5, 16) @ rng.normal(size=(16, 16))
+    assert fitted(torchml.Whitening(), x).rank == 16

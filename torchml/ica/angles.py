@@ -7,11 +7,14 @@ from torchml.ica.contrasts import sum_of_squares
 from torchml.ica.signals import Signals
 from torchml.kernels import tanh
 
+GAUSSIAN_FOURTH = 8  # E|x + iy|^4 of a white Gaussian pair
+
 
 def max_kurt(signals: Signals, pairs: Tensor) -> tuple[Tensor, Tensor]:
     """t = arg E[(x + iy)^4] / 4 maximises the kurtoses. If E|x + iy|^4 < 8 (sub-Gaussian), it takes the minimum."""
     real2, imaginary2, cross = signals.measure(pairs, _fourth_moments)
-    fourth = torch.complex(real2 - imaginary2, 2 * cross) * torch.where(real2 + imaginary2 < 8, -1, 1)
+    fourth = torch.complex(real2 - imaginary2, 2 * cross)
+    fourth = torch.where(real2 + imaginary2 < GAUSSIAN_FOURTH, -fourth, fourth)
     return fourth.angle() / 4, (fourth.abs() - fourth.real) / 4
 
 
@@ -23,9 +26,12 @@ def newton(signals: Signals, pairs: Tensor) -> tuple[Tensor, Tensor]:
     """
     g_other, flatness, bend = signals.measure(pairs, _log_cosh_moments).view(2, 3, -1).unbind(1)
     signs = torch.where(flatness > 1, -1, 1)  # E[g(x) x] > E[g'(x)], since g' = 1 - g^2
-    slope, curvature = signs[0] * g_other[0] - signs[1] * g_other[1], (signs * (1 - bend)).sum(0)
+    slope = signs[0] * g_other[0] - signs[1] * g_other[1]
+    curvature = (signs * (1 - bend)).sum(0)
     # f is close to a cosine of 4t, whose minimum this is. Unlike -f' / f'', it is safe where f'' is not positive.
-    return torch.atan2(-4 * slope, curvature) / 4, (torch.hypot(4 * slope, curvature) - curvature) / 16
+    angles = torch.atan2(-4 * slope, curvature) / 4
+    gains = (torch.hypot(4 * slope, curvature) - curvature) / 16
+    return angles, gains
 
 
 def _fourth_moments(x: Tensor, y: Tensor) -> tuple[Tensor, ...]:

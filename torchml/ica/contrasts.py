@@ -7,11 +7,36 @@ import torch
 from torch import Tensor
 
 from torchml import kernels
+from torchml.data import Data
+from torchml.ica.passes import means
+
+LOWEST_EXPONENT = -50  # below it come denormal numbers, which are slow
 
 
 class Contrast(NamedTuple):
     value: Callable[[Tensor], Tensor]  # G(y)
     score: Callable[[Tensor], tuple[Tensor, Tensor]]  # g(y) = G'(y), and the sum of g'(y) along each row
+
+    def moments(self, white: Data, weights: Tensor) -> list[Tensor]:
+        """E[g(y) z^T] and E[g'(y)] for y = W z."""
+
+        def sums(y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+            g, slope = self.score(y)
+            return g @ z, slope
+
+        return means(white, weights, sums)
+
+
+class LogCosh(Contrast):
+    def moments(self, white: Data, weights: Tensor) -> list[Tensor]:
+        """The same, in fewer sweeps: tanh y = 2 t for t = sigmoid(2 y) - 1/2."""
+
+        def sums(u: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+            t = u.sigmoid_().sub_(0.5)
+            return t @ z, sum_of_squares(t)
+
+        t_z, t2 = means(white, 2 * weights, sums)
+        return [2 * t_z, 1 - 4 * t2]
 
 
 def log_cosh(y: Tensor) -> Tensor:
@@ -33,13 +58,13 @@ def _log_cosh_score(y: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _exp_score(y: Tensor) -> tuple[Tensor, Tensor]:
-    bell = y.square().mul_(-0.5).clamp_(min=-50).exp_()  # denormal numbers are slow
+    bell = y.square().mul_(-0.5).clamp_(min=LOWEST_EXPONENT).exp_()
     g = y * bell
     return g, bell.addcmul_(y, g, value=-1).sum(-1)
 
 
 CONTRASTS = {
-    "logcosh": Contrast(log_cosh, _log_cosh_score),
+    "logcosh": LogCosh(log_cosh, _log_cosh_score),
     "exp": Contrast(lambda y: -torch.exp(-(y**2) / 2), _exp_score),
     "cube": Contrast(lambda y: y**4 / 4, lambda y: (y**3, 3 * sum_of_squares(y))),
     # E[g'] = 2 E[y] is zero for centred data. Without centring, leaving it out makes each iteration an ascent.

@@ -1,4 +1,4 @@
-"""The loop that FastICA and natural-gradient ICA share."""
+"""The loop that FastICA, natural-gradient ICA and adaptive ICA share."""
 
 import math
 import warnings
@@ -7,73 +7,92 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from torchml.checks import count, positive
 from torchml.data import Data
 from torchml.errors import InputError
+from torchml.ica import format1
 from torchml.ica.base import LinearICA, arrange
-from torchml.ica.whitening import Whitening
+from torchml.ica.orthogonal import inverse_root
+from torchml.ica.passes import means, working_copy
 from torchml.kernels import product
 from torchml.learner import State, Steps
 
+SAMPLE_SHARES = (64, 16, 4)  # the samples hold one row in so many
 SAMPLE_VALUES = 2**25  # in the largest sample, which is held in memory
+FEWEST_ROWS = 2000  # in a sample, and at least so many for each signal, or its directions are mostly noise
+FEWEST_ROWS_A_SIGNAL = 40
+ROUGH_ITERATIONS = 15  # on a sample: later ones only fit its noise
 
 
 class Stage(NamedTuple):
-    """A solver's turn on `size` rows, until the number that it reports as `error_name` is below `tol`."""
+    """A solver's turn on `size` rows of `dtype`, until the number that it reports as `error_name` is below `tol`."""
 
-    iterate: Callable[[Data, State], Steps]
+    iterate: Callable[[Data, State, float], Steps]
     size: int
     error_name: str
     tol: float
     max_iter: int
+    dtype: torch.dtype = torch.float32
 
 
 class DenseICA(LinearICA):
-    """Whitening, then an iteration on a square matrix W, which `state["weights"]` holds in float64."""
+    """Whitening, then an iteration on a square matrix W, which `state["weights"]` holds in float64.
+
+    White data needs few digits, so the passes are in float32 for as long as that makes progress.
+    """
 
     error_name: str  # of the reported number that `tol` bounds
     rough_tol: float  # ends a turn on a sample
+    float32_tol: float  # the smallest that is asked of float32 passes when the data has more digits
 
-    def __init__(self, n_components: int | None, center: bool, tol: float, max_iter: int) -> None:
+    def __init__(self, n_components: int | None, center: bool, tol: float, max_iter: int, robust: bool) -> None:
         super().__init__()
-        self.whitening = Whitening(n_components, center=center)
-        self.n_components, self.center = self.whitening.n_components, center
+        self.n_components = self.whitening.n_components = count("n_components", n_components)
+        self.center = self.whitening.center = center
         self.tol = positive("tol", tol)
         self.max_iter = count("max_iter", max_iter)
+        self.robust = robust
 
-    def iterate(self, white: Data, state: State) -> Steps:
+    def iterate(self, white: Data, state: State, tol: float) -> Steps:
         """Improve `state["weights"]` once for each `yield`, for as long as that is possible."""
         raise NotImplementedError
 
     def warm_up(self, white: Data) -> list[Stage]:
         """What runs before `iterate` gets all the rows: rough directions need no more than samples of them."""
-        enough, whole = max(40 * white.n_features, 2000), min(len(white), 4 * SAMPLE_VALUES // white.n_features)
-        sizes = [whole // share for share in (64, 16, 4) if whole // share >= enough]
-        return [Stage(self.iterate, size, self.error_name, self.rough_tol, 15) for size in sizes]
+        enough = max(FEWEST_ROWS_A_SIGNAL * white.n_features, FEWEST_ROWS)
+        whole = min(len(white), min(SAMPLE_SHARES) * SAMPLE_VALUES // white.n_features)
+        sizes = [whole // share for share in SAMPLE_SHARES if whole // share >= enough]
+        return [Stage(self.iterate, size, self.error_name, self.rough_tol, ROUGH_ITERATIONS) for size in sizes]
+
+    def main_stages(self, white: Data) -> list[Stage]:
+        """The turns on all the rows. Each runs only if the one before it has not reached `tol`."""
+        exact = Stage(self.iterate, len(white), self.error_name, self.tol, self.max_iter, white.dtype)
+        if white.dtype == torch.float32:
+            return [exact]
+        return [exact._replace(tol=max(self.tol, self.float32_tol), dtype=torch.float32), exact]
 
     def steps(self, data: Data, state: State) -> Steps:
+        data = self.usable_rows(data, state)
         before = self.unmixing.double()
         for _ in self.whitening.learn(data, state.setdefault("whitening", {})):
             state.update(weights=self._start(before, data), warm=self.fitted, stage=-1, iteration=0)
-        white = data.map(self.whitening).hold()
-        stages = [] if state["warm"] else self.warm_up(white)
-        stages.append(Stage(self.iterate, len(white), self.error_name, self.tol, self.max_iter))
-        for number, stage in enumerate(stages):
+        white = data.map(self.whitening)
+        rough = [] if state["warm"] else self.warm_up(white)
+        copy = None
+        for number, stage in enumerate([*rough, *self.main_stages(white)]):
+            if number < state["stage"]:
+                continue
             if number > state["stage"]:
-                allowed = self.max_iter if stage is stages[-1] else self.max_iter // 2
-                limit = min(state["iteration"] + stage.max_iter, allowed)
-                state.update(stage=number, solver={}, error=math.inf, limit=limit)
-            if number == state["stage"]:
-                yield from self._run(stage, white, state)
-        self._finish(white, state)
-
-    def _run(self, stage: Stage, white: Data, state: State) -> Steps:
-        solver = stage.iterate(white if stage.size == len(white) else _white_sample(white, stage.size), state)
-        while state["error"] >= stage.tol and state["iteration"] < state["limit"] and (report := next(solver, None)):
-            state.update(error=report[stage.error_name], iteration=state["iteration"] + 1)
-            self.keep(unmixing=state["weights"] @ self.whitening.matrix.double())
-            yield report
+                self._begin(number, stage, state, is_rough=number < len(rough))
+            if copy is None or copy.dtype != stage.dtype:
+                copy = working_copy(white, stage.dtype)
+            yield from self._run(stage, copy, state)
+            if number >= len(rough) and (state["error"] < self.tol or state["iteration"] >= self.max_iter):
+                break
+        assert copy is not None
+        self._finish(copy, state)
 
     def _start(self, unmixing: Tensor, data: Data) -> Tensor:
         rank = self.whitening.rank
@@ -84,11 +103,28 @@ class DenseICA(LinearICA):
         noise = torch.randn(rank, rank, generator=data.generator(), dtype=torch.float64)
         return torch.linalg.qr(noise).Q.to(data.device)
 
+    def _begin(self, number: int, stage: Stage, state: State, is_rough: bool) -> None:
+        allowed = self.max_iter // 2 if is_rough else self.max_iter  # half are kept for all the rows
+        limit = min(state["iteration"] + stage.max_iter, allowed)
+        state.update(stage=number, solver={}, error=math.inf, limit=limit)
+
+    def _run(self, stage: Stage, white: Data, state: State) -> Steps:
+        rows = white if stage.size == len(white) else _white_sample(white, stage.size)
+        solver = stage.iterate(rows, state, stage.tol)
+        while state["error"] >= stage.tol and state["iteration"] < state["limit"]:
+            report = next(solver, None)
+            if report is None:
+                return
+            state.update(error=report[stage.error_name], iteration=state["iteration"] + 1)
+            matrix = self.whitening.matrix
+            self.keep(unmixing=state["weights"].to(matrix.dtype) @ matrix)
+            yield report
+
     def _finish(self, white: Data, state: State) -> None:
-        weights = state["weights"] / state["weights"].norm(dim=1, keepdim=True)
-        narrow = weights.to(white.dtype)
-        (skew,) = white.reduce(lambda z: (product(z, narrow).pow_(3).sum(0),))
-        order, signs = arrange(self.whitening.colouring.double() @ torch.linalg.inv(weights), skew)
+        weights = normalize(state["weights"], dim=1)
+        (skew,) = means(white, weights, lambda y, _: [y.pow_(3).sum(1)])
+        mixing = torch.linalg.solve(weights, self.whitening.colouring.double(), left=False)
+        order, signs = arrange(mixing, skew)
         unmixing = (signs[:, None] * weights[order]) @ self.whitening.matrix.double()
         self.keep(unmixing=unmixing, has_converged=state["error"] < self.tol)
         if not self.converged:
@@ -100,12 +136,8 @@ class DenseICA(LinearICA):
             f"tol={self.tol:g}. Raise max_iter or tol, or ask for fewer components if some are Gaussian"
         )
 
-
-def inverse_root(matrix: Tensor) -> Tensor:
-    """C^(-1/2) of a symmetric, positive matrix C."""
-    values, vectors = torch.linalg.eigh(matrix)
-    floor = values[-1] * 1e-14 + torch.finfo(values.dtype).tiny
-    return (vectors * values.maximum(floor).rsqrt()) @ vectors.T
+    def migrate_state(self, state: State) -> None:
+        format1.migrate_dense_state(state)
 
 
 def _white_sample(white: Data, size: int) -> Data:

@@ -4,21 +4,22 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-MEMORY = 7
+MEMORY = 7  # pairs: more do not shorten a fit
 Memory = list[list[Tensor]]  # pairs of a move and the change in gradient that it brought, with <move, change> = 1
 
 
-def remember(memory: Memory, move: Tensor, change: Tensor) -> Memory:
-    """The last few pairs. One that shows no upward curvature would spoil the direction, and is left out."""
-    curvature = move.flatten().dot(change.flatten()).item()
+def remember(memory: Memory, move: Tensor, change: Tensor, curvature: float) -> Memory:
+    """The last few pairs. One whose `curvature`, <move, change>, is not upward would spoil the direction."""
     if curvature <= 0:
         return memory
-    return [*memory[1 - MEMORY :], [move.flatten() / curvature**0.5, change.flatten() / curvature**0.5]]
+    pair = [move.flatten() / curvature**0.5, change.flatten() / curvature**0.5]
+    return [*memory, pair][-MEMORY:]
 
 
 def direction(gradient: Tensor, memory: Memory, precondition: Callable[[Tensor], Tensor]) -> Tensor:
     """-H^(-1) gradient, where H starts as the preconditioner's matrix and is corrected by each pair."""
-    q, alphas = gradient.flatten().clone(), []
+    q = gradient.flatten().clone()
+    alphas = []
     for move, change in reversed(memory):
         alphas.append(move.dot(q))
         q.addcmul_(change, alphas[-1], value=-1)

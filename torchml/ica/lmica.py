@@ -14,18 +14,25 @@ from torchml.ica import pairing
 from torchml.ica.angles import max_kurt, newton
 from torchml.ica.base import ICA, LinearICA, arrange
 from torchml.ica.contrasts import log_cosh_sum
-from torchml.ica.rotation import RotationLayer, Turn, rotate, rounds
+from torchml.ica.rotation import RotationLayer, Turn, rotate
 from torchml.ica.signals import Signals
 from torchml.ica.whitening import Whitening
 from torchml.kernels import tanh
 from torchml.learned import empty
 from torchml.learner import State, Steps, View
+from torchml.rows import moved
 
 FEW_SIGNALS = 64  # up to here, going through all pairs is faster than choosing them
 MDS_SAMPLES = 768
 MOST_LAYERS = 1000  # when no number is given
 SETTLED = 1e-3  # radians
-WORTH_COMPILING = 2e10  # values times layers
+NEWTON_STEPS = 20  # at most, for a pair of the paper's recipe
+RETRY_EVERY = 50  # layers
+USUAL_SWEEPS = 10  # through all pairs, before none moves any more
+WORTH_COMPILING = 3e10  # values times layers: compiling takes some 20 s, and saves about 1 s in 1e9 of them
+MEASURE_EVERY = 5  # layers between reports of the contrast, which costs a pass, and one more for each MEASURE_VALUES
+MEASURE_VALUES = 2**23
+WIDEST_SHOWN = 256  # features: beyond it the traces would cost more than a layer
 
 
 class LMICA(ICA):
@@ -41,6 +48,7 @@ class LMICA(ICA):
             "auto" is "all" for few signals, and otherwise whichever of "mds" and "all" last gained more.
         direction: How MDS finds a section's principal direction: "power" iteration, or the paper's "past".
         activity: What MDS compares: the "root" of each signal's magnitude, or the paper's "square".
+        robust: Whether to leave flat stretches and wild rows out of the fit. See `left_out`.
     """
 
     def __init__(
@@ -51,14 +59,17 @@ class LMICA(ICA):
         pairs: str = "auto",
         direction: str = "power",
         activity: str = "root",
+        robust: bool = True,
     ) -> None:
         super().__init__()
         self.whitening = Whitening(n_components, "auto")
-        self.n_layers, self.n_components = count("n_layers", n_layers, at_least=0), self.whitening.n_components
+        self.n_layers = count("n_layers", n_layers, at_least=0)
+        self.n_components = self.whitening.n_components
         self.contrast = one_of("contrast", contrast, ("logcosh", "kurtosis", "paper"))
         self.pairs = one_of("pairs", pairs, ("auto", "mds", "all", "random"))
         self.direction = one_of("direction", direction, ("power", "past"))
         self.activity = one_of("activity", activity, pairing.ACTIVITIES)
+        self.robust = robust
         self.layers: Any = nn.ModuleList()
         self.order = empty(torch.long)  # of the last layer's signals, as components
         self.signs = empty()
@@ -91,7 +102,8 @@ class LMICA(ICA):
         """The same map as one matrix, which is much faster to apply."""
         folded = LinearICA().to(self.signs)
         folded.whitening.load_state_dict(self.whitening.state_dict())
-        folded.keep(unmixing=self.unmixing, has_converged=self.has_converged, column_names=self.column_names)
+        folded.keep(unmixing=self.unmixing, has_converged=self.has_converged)
+        folded.keep(spans=self.spans, column_names=self.column_names)
         return folded
 
     def cut(self, n_layers: int) -> "LMICA":
@@ -99,78 +111,113 @@ class LMICA(ICA):
         if count("n_layers", n_layers, at_least=0) > len(self.layers):
             raise InputError(f"the model has {len(self.layers)} layers, not {n_layers}")
         shorter = deepcopy(self)
-        shorter.n_layers, shorter.layers = n_layers, shorter.layers[:n_layers]
+        shorter.n_layers = n_layers
+        shorter.layers = shorter.layers[:n_layers]
         shorter.keep(has_converged=False)
         return shorter
 
     def steps(self, data: Data, state: State) -> Steps:
+        data = self.usable_rows(data, state)
         if not self.fitted:
             self.whitening.fit_to(data)
             self.keep(order=torch.arange(self.whitening.rank), signs=torch.ones(self.whitening.rank))
-        if not state:
-            wanted = MOST_LAYERS if self.n_layers is None else self.n_layers
-            state.update(last=wanted + len(self.layers) * (wanted <= len(self.layers)), still=0, gains={})
-        signals = Signals(data.map(self.whitening))
-        n_signals, sweep = signals.n_signals, pairing.sweep_length(signals.n_signals)
-        if len(data.share) * n_signals * min(state["last"], 10 * sweep) > WORTH_COMPILING:
-            signals.compile()
-        for layer in self.layers:
-            for turn in layer.turns(n_signals):
-                signals.turn(turn)
-        measure_every = 5 + len(data) * n_signals // 2**23
-        while (number := len(self.layers)) < state["last"] and (self.n_layers or state["still"] < sweep):
-            method, pairs = self._choose_pairs(signals, data.generator(number), state["gains"])
-            parts = [self._turn(signals, pairs[start:stop]) for start, stop in rounds(pairs)]
-            angles, gains = (torch.cat(part) for part in zip(*parts, strict=True))
-            self.layers.append(RotationLayer(pairs, angles))
-            state["gains"][method] = gains.sum().item() / n_signals
-            state["still"] = state["still"] + 1 if (angles.abs() < SETTLED).all() else 0
-            report = {"gain": state["gains"][method]}
-            if number % measure_every == 0 or number + 1 == state["last"]:
-                report["contrast"] = signals.mean(lambda y: log_cosh_sum(y.clone(), tanh(y))).mean().item()
-            yield report
+        if "last" not in state:
+            state.update(last=self._final_depth(), still=0, gains={})
+        signals = self._signals(data, state["last"])
+        sweep = pairing.sweep_length(signals.n_signals)
+        measure_every = MEASURE_EVERY + len(data) * signals.n_signals // MEASURE_VALUES
+        for number in range(len(self.layers), state["last"]):
+            if self.n_layers is None and state["still"] >= sweep:
+                break
+            with_contrast = number % measure_every == 0 or number + 1 == state["last"]
+            yield self._add_layer(signals, state, with_contrast)
+
         mixing = rotate(self.whitening.colouring, self.layers)
         order, signs = arrange(mixing.double(), signals.mean(lambda y: y.pow(3).sum(-1)))
         self.keep(order=order, signs=signs, has_converged=state["still"] >= sweep)
-        if self.n_layers is None and not self.converged and n_signals <= FEW_SIGNALS:
+        if self.n_layers is None and not self.converged and signals.n_signals <= FEW_SIGNALS:
             warnings.warn("LMICA did not converge: ask for fewer components if some are Gaussian", stacklevel=1)
 
-    def _choose_pairs(
-        self, signals: Signals, generator: torch.Generator, gains: dict[str, float]
-    ) -> tuple[str, Tensor]:
-        n_signals, number, method = signals.n_signals, len(self.layers), self.pairs
-        if method == "auto":
-            # MDS pairs sub-Gaussian signals with those they are independent of, so try the other way now and then.
-            ranked = sorted(("mds", "all"), key=lambda name: gains.get(name, torch.inf), reverse=True)
-            method = "all" if n_signals <= FEW_SIGNALS else ranked[number % 50 == 49]
+    def _final_depth(self) -> int:
+        wanted = MOST_LAYERS if self.n_layers is None else self.n_layers
+        if wanted > len(self.layers):
+            return wanted
+        return len(self.layers) + wanted
+
+    def _signals(self, data: Data, final_depth: int) -> Signals:
+        """The white data in float32, which is plenty for an angle, behind the layers so far."""
+        signals = Signals(data.map(self.whitening).cast(torch.float32))
+        n_new = final_depth - len(self.layers)
+        if self.n_layers is None:
+            n_new = min(n_new, USUAL_SWEEPS * pairing.sweep_length(signals.n_signals))
+        if len(data.share) * signals.n_signals * n_new > WORTH_COMPILING:
+            signals.compile()
+        for layer in self.layers:
+            for turn in layer.turns(signals.n_signals):
+                signals.turn(turn)
+        return signals
+
+    def _add_layer(self, signals: Signals, state: State, with_contrast: bool) -> dict[str, float]:
+        """All of a layer's numbers, and its pairs, are read from the device at once."""
+        method = self._method(signals.n_signals, state["gains"])
+        pairs = self._choose_pairs(method, signals)
+        parts = [self._turn(signals, disjoint) for disjoint in pairs.split(max(signals.n_signals // 2, 1))]
+        angles, gains = (torch.cat(part) for part in zip(*parts, strict=True))
+        numbers = {"gain": gains.sum() / signals.n_signals, "unsettled_pairs": (angles.abs() >= SETTLED).sum()}
+        if with_contrast:
+            numbers["contrast"] = signals.mean(lambda y: log_cosh_sum(y.clone(), tanh(y))).mean()
+        read = torch.cat([torch.stack([*numbers.values()]), pairs.flatten()]).cpu()
+        report = dict(zip(numbers, read[: len(numbers)].tolist(), strict=True))
+
+        self.layers.append(RotationLayer(read[len(numbers) :].view(-1, 2), angles).to(angles.device))
+        state["gains"][method] = report["gain"]
+        state["still"] = 0 if report["unsettled_pairs"] else state["still"] + 1
+        return report
+
+    def _method(self, n_signals: int, gains: dict[str, float]) -> str:
+        if self.pairs != "auto":
+            return self.pairs
+        if n_signals <= FEW_SIGNALS:
+            return "all"
+        # MDS pairs sub-Gaussian signals with those they are independent of, so try the other way now and then.
+        better, worse = sorted(("mds", "all"), key=lambda name: gains.get(name, torch.inf), reverse=True)
+        return worse if (len(self.layers) + 1) % RETRY_EVERY == 0 else better
+
+    def _choose_pairs(self, method: str, signals: Signals) -> Tensor:
+        """Disjoint pairs, and for an odd number of signals perhaps one more."""
+        data = signals.data
+        generator = data.generator(len(self.layers))
         if method == "all":
-            return method, pairing.round_robin(n_signals, number).to(signals.data.device)
+            return moved(pairing.round_robin(signals.n_signals, len(self.layers)), data.device)
         if method == "random":
-            return method, pairing.neighbours(torch.randperm(n_signals, generator=generator)).to(signals.data.device)
+            return moved(pairing.neighbours(torch.randperm(signals.n_signals, generator=generator)), data.device)
         direction = pairing.past if self.direction == "past" else pairing.power_iteration
         activity = pairing.ACTIVITIES[self.activity](signals.sample(MDS_SAMPLES, generator))
         order = pairing.recursive_mds(activity, direction, generator)
-        order = signals.data.processes.from_first(order)
-        return method, pairing.neighbours(order)
+        return pairing.neighbours(data.processes.from_first(order))
 
     def _turn(self, signals: Signals, pairs: Tensor) -> tuple[Tensor, Tensor]:
         """Find the angles of disjoint pairs, and turn the signals by them."""
 
         def apply(angles: Tensor) -> Tensor:
-            signals.turn(Turn.of(pairs, angles.to(self.signs), signals.n_signals))
-            return angles.to(self.signs)
+            angles = angles.to(self.signs)
+            signals.turn(Turn.of(pairs, angles, signals.n_signals))
+            return angles
 
-        angles, gains = (newton if self.contrast == "logcosh" else max_kurt)(signals, pairs)
+        first_guess = newton if self.contrast == "logcosh" else max_kurt
+        angles, gains = first_guess(signals, pairs)
         angles = apply(angles)
-        for _ in range(20 if self.contrast == "paper" else 0):
-            step = apply(newton(signals, pairs)[0])
-            angles = angles + step
+        if self.contrast != "paper":
+            return angles, gains
+        for _ in range(NEWTON_STEPS):
+            step, _ = newton(signals, pairs)
+            angles = angles + apply(step)
             if (step.abs() < SETTLED).all():
                 break
         return angles, gains
 
     def views(self, data: Data) -> dict[str, View]:
-        return super().views(data) if self.n_features <= 256 else {}
+        return super().views(data) if self.n_features <= WIDEST_SHOWN else {}
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         layers: list[RotationLayer] = []

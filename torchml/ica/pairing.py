@@ -6,8 +6,11 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from torchml.rows import moved
+
 # The paper's squares are ruled by the few largest samples. Roots find pairs that gain twice as much.
 ACTIVITIES = {"root": lambda x: x.abs().sqrt_(), "square": torch.square}
+SMALLEST_SECTION = 3  # signals, which cannot be halved into pairs
 Direction = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
@@ -18,12 +21,14 @@ def recursive_mds(activity: Tensor, direction: Direction, generator: torch.Gener
     the section, and then halved. All the sections of a level are worked on at once.
     """
     order = torch.arange(len(activity), device=activity.device)
-    for places, real in _levels(len(activity)):
-        members, real = order[places.to(order.device)], real.to(activity)
-        start = torch.randn(places.shape, generator=generator).to(activity)
+    for level in _levels(len(activity)):
+        places, real, real_places = (moved(each, activity.device) for each in level)
+        members = order[places]
+        real = real.to(activity.dtype)
+        start = moved(torch.randn(places.shape, generator=generator), activity.device).to(activity.dtype)
         sections = activity.index_select(0, members.flatten()).view(*members.shape, -1)
         coordinates = direction(sections, real, start).masked_fill(real == 0, torch.inf)
-        order = members.gather(1, coordinates.argsort(1))[real > 0]
+        order = members.gather(1, coordinates.argsort(1)).flatten()[real_places]
     return order
 
 
@@ -49,7 +54,9 @@ def past(activity: Tensor, real: Tensor, y: Tensor) -> Tensor:
 def neighbours(order: Tensor) -> Tensor:
     """Pairs along an order. With an odd number, the last three give two pairs that are turned one after the other."""
     pairs = order[: len(order) // 2 * 2].view(-1, 2)
-    return torch.cat([pairs, order[None, -2:]]) if len(order) % 2 and len(order) > 1 else pairs
+    if len(order) % 2 == 0 or len(order) == 1:
+        return pairs
+    return torch.cat([pairs, order[None, -2:]])
 
 
 def round_robin(n_signals: int, number: int) -> Tensor:
@@ -61,7 +68,7 @@ def round_robin(n_signals: int, number: int) -> Tensor:
 
 
 def sweep_length(n_signals: int) -> int:
-    return n_signals - 1 + n_signals % 2
+    return n_signals if n_signals % 2 else n_signals - 1
 
 
 def _centred(values: Tensor, real: Tensor) -> Tensor:
@@ -69,19 +76,26 @@ def _centred(values: Tensor, real: Tensor) -> Tensor:
 
 
 @cache
-def _levels(n_signals: int) -> list[tuple[Tensor, Tensor]]:
-    """For each level, the places of its sections as rows, and which of them are real and not padding.
-
-    Sections are halved at even places, so only the last can end as a section of three.
-    """
-    levels, sizes = [], [n_signals]
+def _levels(n_signals: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """For each level, the places of its sections as rows, and which are real and not padding: a mask and positions."""
+    levels = []
+    sizes = [n_signals]
     while True:
-        lengths, columns = torch.tensor(sizes)[:, None], torch.arange(max(sizes))
+        lengths = torch.tensor(sizes)[:, None]
+        columns = torch.arange(max(sizes))
         real = columns < lengths
-        levels.append(((lengths.cumsum(0) - lengths + columns) * real, real))
-        if max(sizes) <= 3:
+        places = torch.where(real, lengths.cumsum(0) - lengths + columns, 0)
+        levels.append((places, real, real.flatten().nonzero().flatten()))
+        if max(sizes) <= SMALLEST_SECTION:
             return levels
-        halves = [(2 * ((size + 1) // 4), size - 2 * ((size + 1) // 4)) if size > 3 else (size,) for size in sizes]
-        sizes = [size for parts in halves for size in parts]
-        if max(sizes) == 2:
+        sizes = [half for size in sizes for half in _halves(size)]
+        if max(sizes) == 2:  # a pair needs no order
             return levels
+
+
+def _halves(size: int) -> list[int]:
+    """Sections are halved at even places, so only the last can end as a section of three."""
+    if size <= SMALLEST_SECTION:
+        return [size]
+    first = 2 * ((size + 1) // 4)
+    return [first, size - first]

@@ -1,5 +1,6 @@
 """LMICA's working copy of the data, which each layer turns and measures in one sweep."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -10,6 +11,7 @@ from torchml.ica.rotation import Turn
 from torchml.kernels import TILE, allocate, compiled, mix_rows
 from torchml.limits import require_memory
 
+HEADROOM = 1.1  # for the blocks that are in work
 Statistic = Callable[[Tensor, Tensor], tuple[Tensor, ...]]  # of pairs (x, y), summed along the last dimension
 
 
@@ -22,12 +24,19 @@ class Signals:
     """
 
     def __init__(self, white: Data) -> None:
-        self.data, self.n_signals, share = white, white.n_features, white.share
-        n_bytes, what = len(share) * self.n_signals * white.dtype.itemsize, "LMICA's working copy of the data"
-        require_memory(1.1 * n_bytes, what, "use fewer rows or components, or more machines")
-        n_tiles, threads = max(-(-len(share) // TILE), 1), torch.get_num_threads()
+        self.data = white
+        self.n_signals = white.n_features
+        share = white.share
+        if white.device.type == "cpu":
+            n_bytes = HEADROOM * len(share) * self.n_signals * white.dtype.itemsize
+            require_memory(
+                n_bytes, "LMICA's working copy of the data", "use fewer rows or components, or more machines"
+            )
+        n_tiles = max(math.ceil(len(share) / TILE), 1)
         # Each thread gets whole tiles, because a row that another core has written is slow to read.
-        self.tiles_per_block = threads * max(2 * block_values(white.device) // (threads * self.n_signals * TILE), 1)
+        threads = torch.get_num_threads()
+        values_per_thread = 2 * block_values(white.device) // threads
+        self.tiles_per_block = threads * max(values_per_thread // (self.n_signals * TILE), 1)
         # One allocation that is written in place: replacing blocks would fragment the heap to many times their size.
         self.tiles = allocate(white[:1], n_tiles, self.n_signals, TILE)
         self.blocks = self.tiles.split(self.tiles_per_block)
@@ -48,12 +57,13 @@ class Signals:
     def turn(self, turn: Turn) -> None:
         if self.pending is not None:
             self._catch_up()
-        self.pending = turn
+        self.pending = Turn(turn.sources, turn.weights.to(self.tiles.dtype))
 
     def measure(self, pairs: Tensor, statistic: Statistic) -> Tensor:
         """The means of a statistic that is zero at zero, as (moments, pairs)."""
         members = pairs.T.flatten()
-        rest = torch.ones_like(self.all).index_fill_(0, members, 0).argsort(stable=True)[len(members) :]
+        is_unpaired = torch.ones_like(self.all).index_fill_(0, members, 0)
+        rest = is_unpaired.argsort(stable=True)[len(members) :]  # a mask would wait for the device
         order = torch.cat([members, rest])
         sources, weights = self._mixture(order)
         sums = self.tiles.new_zeros((), dtype=torch.float64)

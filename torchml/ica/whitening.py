@@ -1,15 +1,23 @@
-"""Whitening, and finding the rank of the data."""
+"""Whitening, by PCA or ZCA."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from torchml.checks import count, one_of
+from torchml.checks import count, one_of, tensor
 from torchml.data import Data
 from torchml.errors import InputError
-from torchml.kernels import product
+from torchml.ica.gauge import quantile
+from torchml.ica.rank import Spectrum, is_signal, reciprocal
+from torchml.kernels import centred_product
 from torchml.learned import empty, frozen
 from torchml.learner import Learner, State, Steps
 from torchml.limits import require_memory
+
+TYPICAL_ROWS = 9  # whose median is the origin of the sums
+WORKING_MATRICES = 7  # of the covariance's size, at the peak
+MOST_STRIPS = 16
+NARROWEST_STRIP = 64  # columns: a narrower product is slow
 
 
 class Whitening(Learner):
@@ -55,11 +63,11 @@ class Whitening(Learner):
 
     def forward(self, x: Tensor) -> Tensor:
         self.check(x)
-        return product((x - self.mean).to(self.matrix.dtype), self.matrix)
+        return centred_product(x, self.mean, self.matrix)
 
     def inverse(self, z: Tensor) -> Tensor:
         self.check()
-        return z.to(self.colouring.dtype) @ self.colouring.T + self.mean
+        return tensor(z).to(self.colouring.dtype) @ self.colouring.T + self.mean
 
     def steps(self, data: Data, state: State) -> Steps:
         if not self.fitted or not state:
@@ -74,75 +82,78 @@ class Whitening(Learner):
                 f"the data has more features ({n_features}) than rows ({n_rows}): transpose it so that "
                 "each row is a sample, or give n_components"
             )
-        mean, scale, values, vectors = _correlation_spectrum(data, self.center)
-        real = values > _noise_floor(data, mean, scale, values, vectors)
+        spectrum = _correlation_spectrum(data, self.center)
+        real = is_signal(data, spectrum)
         rank = int(real.sum())
         if rank < (self.n_components or 1):
             wanted = f"ask for at most {rank} components" if rank else "it needs rows that differ"
             raise InputError(f"the data ({n_rows} x {n_features}) has rank {rank}: {wanted}")
+
         # Any rotation of this pair also whitens, so whiteness never rests on the covariance's own
         # eigenvalues, which can span more digits than float64 has.
-        vectors, roots = vectors[:, real], values[real].sqrt()
-        colouring = scale[:, None] * vectors * roots
-        matrix = (vectors / roots).T * _reciprocal(scale)
-        variances, rotation = torch.linalg.eigh(colouring.T @ colouring)
-        rotation = rotation.flip(1)[:, : self.n_components]
+        vectors = spectrum.vectors[:, real]
+        roots = spectrum.values[real].sqrt()
+        colouring = spectrum.scale[:, None] * vectors * roots
+        matrix = (vectors / roots).T * reciprocal(spectrum.scale)
+        variance = colouring.square().sum()
+
+        rotation = _to_principal_axes(colouring, self.n_components)
         colouring, matrix = colouring @ rotation, rotation.T @ matrix
-        signs = colouring.gather(0, colouring.abs().argmax(0, keepdim=True)).sign()
+        signs = colouring.gather(0, colouring.abs().argmax(0, keepdim=True)).sign()  # the largest entry is positive
         colouring, matrix = colouring * signs, matrix * signs.T
-        explained = colouring.square().sum(0) / variances.sum()
+        explained = colouring.square().sum(0) / variance
         if self.method == "zca" or (self.method == "auto" and len(matrix) == n_features):
             axes, triangle = torch.linalg.qr(colouring)
             axes = axes * triangle.diagonal().sign()
             colouring, matrix = colouring @ axes.T, axes @ matrix
-        self.keep(mean=mean, matrix=matrix, colouring=colouring, explained=explained)
+        self.keep(mean=spectrum.mean, matrix=matrix, colouring=colouring, explained=explained)
 
 
-def _correlation_spectrum(data: Data, center: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The columns' means and standard deviations, and the eigenvalues and vectors of their correlations."""
+def _to_principal_axes(colouring: Tensor, n_components: int | None) -> Tensor:
+    _, rotation = torch.linalg.eigh(colouring.T @ colouring)
+    return rotation.flip(1)[:, :n_components]
+
+
+def _correlation_spectrum(data: Data, center: bool) -> Spectrum:
     n_rows, n_features = len(data), data.n_features
     remedy = "use fewer features, or transpose the data if its rows are channels"
-    require_memory(56 * min(n_rows, n_features) * n_features, f"whitening {n_features} features", remedy)
+    n_bytes = WORKING_MATRICES * torch.float64.itemsize * min(n_rows, n_features) * n_features
+    require_memory(n_bytes, f"whitening {n_features} features", remedy)
     # Sums about a typical row do not cancel, and are exactly zero for a constant column.
-    first = data[data.draw(9)].double()
-    shift = first.median(0).values if center else first.new_zeros(n_features)
+    few = data[data.draw(TYPICAL_ROWS)].double()
+    shift = quantile(few, 0.5) if center else few.new_zeros(n_features)
     if n_rows < n_features:  # the rows are a smaller matrix than their covariance
-        weights = 1.0 if data.weights is None else data.weights.to(data.device)[:, None]
-        rows = data[:].double() - shift
-        offset = (weights * rows).mean(0) * center
-        rows = (rows - offset) * (weights / n_rows) ** 0.5
-        scale = rows.norm(dim=0)
-        _, roots, vectors = torch.linalg.svd(rows * _reciprocal(scale), full_matrices=False)
-        return shift + offset, scale, roots.square(), vectors.T
-
-    def moments(x: Tensor, weights: Tensor | None) -> list[Tensor]:
-        """The sum, and the upper triangle of the products in strips."""
-        x = x.to(torch.float64, copy=True).sub_(shift)
-        weighted = x if weights is None else x * weights[:, None]
-        return [weighted.sum(0), *(weighted[:, at : at + strip].T @ x[:, at:] for at in range(0, n_features, strip))]
-
-    strip = max(n_features // 16, 64)
-    first_moment, *strips = data.reduce(moments, data.weights)
-    upper = torch.cat([torch.nn.functional.pad(part, (n_features - part.shape[1], 0)) for part in strips])
-    second_moment = upper.triu() + upper.triu(1).T
-    offset = first_moment / n_rows * center
-    covariance = second_moment / n_rows - offset.outer(offset)
+        return _spectrum_of_rows(data, shift, center)
+    offset, second_moment = _moments(data, shift)
+    if not center:
+        offset = torch.zeros_like(offset)
+    covariance = second_moment - offset.outer(offset)
     scale = covariance.diagonal().clamp(min=0).sqrt()
-    values, vectors = torch.linalg.eigh(covariance * _reciprocal(scale) * _reciprocal(scale)[:, None])
-    return shift + offset, scale, values, vectors
+    values, vectors = torch.linalg.eigh(covariance * reciprocal(scale) * reciprocal(scale)[:, None])
+    return Spectrum(shift + offset, scale, values, vectors)
 
 
-def _noise_floor(data: Data, mean: Tensor, scale: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
-    """The variance, in standard units, that rounding alone would leave along each eigenvector."""
-    rows = data[data.draw(256)]
-    # Values that float32 holds exactly were most likely computed in it, whatever their type is now.
-    eps = torch.finfo(torch.float32 if rows.float().to(rows.dtype).equal(rows) else torch.float64).eps
-    spacing = eps * torch.exp2((mean.abs() + scale).log2().floor()) * _reciprocal(scale)
-    storage = 2 * (spacing.square() / 12) @ vectors.square()
-    arithmetic = (100 * eps) ** 2
-    eigensolver = 10 * len(scale) ** 0.5 * torch.finfo(torch.float64).eps * values.max()
-    return storage + arithmetic + eigensolver
+def _spectrum_of_rows(data: Data, shift: Tensor, center: bool) -> Spectrum:
+    weights = 1.0 if data.weights is None else data.weights.to(data.device)[:, None]
+    rows = data[:].double() - shift
+    offset = (weights * rows).mean(0) if center else torch.zeros_like(shift)
+    rows = (rows - offset) * (weights / len(data)) ** 0.5
+    scale = rows.norm(dim=0)
+    _, roots, vectors = torch.linalg.svd(rows * reciprocal(scale), full_matrices=False)
+    return Spectrum(shift + offset, scale, roots.square(), vectors.T)
 
 
-def _reciprocal(scale: Tensor) -> Tensor:
-    return torch.where(scale > 0, 1 / scale, 0)
+def _moments(data: Data, shift: Tensor) -> tuple[Tensor, Tensor]:
+    """E[x] and E[x x^T] for x = row - shift. Only the upper triangle is summed, in strips."""
+    n_features = data.n_features
+    width = max(n_features // MOST_STRIPS, NARROWEST_STRIP)
+
+    def sums(x: Tensor, weights: Tensor | None) -> list[Tensor]:
+        x = x - shift if x.dtype == shift.dtype else x.double().sub_(shift)
+        weighted = x if weights is None else x * weights[:, None]
+        strips = [weighted[:, at : at + width].T @ x[:, at:] for at in range(0, n_features, width)]
+        return [weighted.sum(0), *strips]
+
+    total, *strips = data.reduce(sums, data.weights)
+    upper = torch.cat([pad(strip, (n_features - strip.shape[1], 0)) for strip in strips])
+    return total / len(data), (upper.triu() + upper.triu(1).T) / len(data)

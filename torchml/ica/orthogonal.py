@@ -1,0 +1,33 @@
+"""Orthogonal matrices, and the way to them. Leading dimensions are batches."""
+
+import torch
+from torch import Tensor
+
+SMALLEST_EIGENVALUE = 1e-14  # of the largest: what float64 can still tell from zero
+
+
+def inverse_root(matrix: Tensor) -> Tensor:
+    """C^(-1/2) of a symmetric, positive matrix C."""
+    values, vectors = torch.linalg.eigh(matrix)
+    floor = values[..., -1:] * SMALLEST_EIGENVALUE + torch.finfo(values.dtype).tiny
+    return (vectors * values.maximum(floor).rsqrt().unsqueeze(-2)) @ vectors.mT
+
+
+def decorrelate(weights: Tensor) -> Tensor:
+    """The nearest orthogonal matrix, (W W^T)^(-1/2) W."""
+    return inverse_root(weights @ weights.mT) @ weights
+
+
+def polish(weights: Tensor) -> Tensor:
+    """A Newton-Schulz step toward `decorrelate(weights)`. It squares the error of singular values below sqrt(3)."""
+    return 1.5 * weights - 0.5 * (weights @ weights.mT) @ weights
+
+
+def moved(weights: Tensor, move: Tensor) -> Tensor:
+    """exp(D) W, by Cayley's approximation (I - D/2)^(-1) (I + D/2) W.
+
+    An antisymmetric D then turns W exactly. The usual (I + D) W also stretches it by D^2 / 2, which the
+    likelihood punishes far more than it rewards turning nearly Gaussian sources: that doubles the iterations.
+    """
+    identity = torch.eye(move.shape[-1], dtype=move.dtype, device=move.device)
+    return weights + torch.linalg.solve_ex(identity - move / 2, move @ weights).result
