@@ -70,20 +70,23 @@ def smooth(values: Tensor, kernels: Sequence[Kernel]) -> Tensor:
     return smoothed
 
 
-def sum_by_winner(search: Search, data: Data, targets: Data | None = None, measure: bool = False) -> Totals:
+def sum_by_winner(
+    search: Search, data: Data, targets: Data | None = None, measure: bool = False, dtype: torch.dtype | None = None
+) -> Totals:
     """One pass. Rows are (features,), or (maps, features) if each map has its own.
 
     Args:
         search: Chooses the winner of each row of `data`.
         targets: What the winners add up, if not those rows.
         measure: Whether to find the `error` too.
+        dtype: In which a block is added up, about the centre. By default it is that of the rows.
     """
     is_cosine = search.metric == "cosine"
     centre = torch.zeros_like(search.centre) if is_cosine else search.centre
 
     def statistics(x: Tensor, row_weights: Tensor | None, target: Tensor | None) -> tuple[Tensor, ...]:
         x = by_map(x)
-        lifted = search.lift(x)
+        lifted = search.lift(x, dtype)
         winners, scores = search.rough(x, lifted)
         if is_cosine or (search.gaps and measure):
             counts = measurable(x, search.metric).to(x.dtype)
@@ -91,9 +94,9 @@ def sum_by_winner(search: Search, data: Data, targets: Data | None = None, measu
 
         added = lifted
         if target is not None or is_cosine:
-            added = lift(x if target is None else by_map(target), centre, search.gaps)
+            added = lift(x if target is None else by_map(target), centre, search.gaps, dtype)
         if row_weights is not None:
-            added = added * row_weights[..., None]
+            added = added * row_weights[..., None].to(added.dtype)
         sums = sum_rows(added, winners[..., 0], search.weights.shape[1])
         if not measure:
             return (sums,)

@@ -16,6 +16,7 @@ from torchml.som.search import best_units
 
 CHUNK = 32  # steps that one triangular product filters
 MEMORIES = 40  # after this many times 1 / leak steps, what is left of a value is below float64's rounding
+SMALL_LEAK = 0.01  # below it, the units lie so close together that float32's rounding of the average changes winners
 SMALLEST_POWER = 1e-20  # of the decay: smaller ones count for nothing, and make slow, denormal products
 
 
@@ -50,8 +51,8 @@ class RecurrentSOM(Map):
         return super().read(temporal.as_sequences(inputs))
 
     def prepare(self, x: Tensor) -> Tensor:
-        # In float32, a small leak's steps would be lost in the rounding of a large average.
-        return leaky_average(x.double(), self.leak).to(self.weights.dtype)
+        dtype = torch.float64 if self.leak < SMALL_LEAK else self.weights.dtype
+        return leaky_average(x.to(dtype), self.leak).to(self.weights.dtype)
 
     def views(self, data: Data) -> dict[str, View]:
         return super().views(data) | temporal.views(self.lattice, self.predict, data)

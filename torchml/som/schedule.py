@@ -11,13 +11,14 @@ from torchml.rows import moved
 from torchml.som.batch import Kernel
 from torchml.som.lattice import shared_lattice
 
-# The first radius, as a share of the longer side. Two sigmas each way cover the map, which is enough for a flat sheet.
-FIRST_RADIUS = 1 / 4
+# The first radius, as a share of the longer side. Three sigmas each way cover the map, which is enough for a flat sheet.
+FIRST_RADIUS = 1 / 6
 FIRST_RADIUS_UNORDERED = 0.4  # any other start must be untangled first
+SMALLEST_FIRST_RADIUS = 2  # a narrower neighbourhood barely reaches past the next unit, so it orders nothing
 FIRST_BUBBLE = 1 / 2  # from the middle, it just reaches both ends
 # The last radius, as a share of the width between the outermost units. A unit at the edge has neighbours on one side
-# only, and they pull it inward by 0.8 radii. At this radius a map of any size loses 5.5% of its width.
-LAST_RADIUS = 1 / 29
+# only, and they pull it inward by 0.8 radii. At this radius a map of any size loses just under 6% of its width.
+LAST_RADIUS = 1 / 28
 SMALLEST_RADIUS = 0.2  # here a neighbour counts 4e-6, so a smaller one would change nothing
 WINNER_ALONE = 0.4  # a bubble's last radius: no two units are as near, even on a random lattice
 
@@ -76,14 +77,14 @@ def default_radii(
 ) -> tuple[float, float]:
     """The first and the last radius. A start `is_ordered` if its units already lie in a flat sheet.
 
-    >>> default_radii((30, 60), is_ordered=True)
-    (15.0, 1.0)
+    >>> default_radii((29, 60), is_ordered=True)
+    (10.0, 1.0)
     """
     if neighbourhood == "bubble":
         return max(FIRST_BUBBLE * max(shape), 1), WINNER_ALONE
-    first = (FIRST_RADIUS if is_ordered else FIRST_RADIUS_UNORDERED) * max(shape)
+    share = FIRST_RADIUS if is_ordered else FIRST_RADIUS_UNORDERED
     width = min(shape) - 1
-    return max(first, 1), max(LAST_RADIUS * width, SMALLEST_RADIUS)
+    return max(share * max(shape), SMALLEST_FIRST_RADIUS), max(LAST_RADIUS * width, SMALLEST_RADIUS)
 
 
 def worth_sampling(n_rows: int) -> bool:

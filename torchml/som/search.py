@@ -60,21 +60,23 @@ class Search:
             units = units.where(measurable(x, self.metric)[..., None], -1)
         return units[0] if self.single else units
 
-    def lift(self, x: Tensor) -> Tensor:
-        """Rows as `rough` takes them."""
-        return lift(as_points(x, self.metric), self.centre, self.gaps)
+    def lift(self, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """Rows as `rough` takes them. By default they keep their own precision."""
+        return lift(as_points(x, self.metric), self.centre, self.gaps, dtype)
 
-    def rough(self, x: Tensor, lifted: Tensor, k: int = 1) -> tuple[Tensor, Tensor]:
-        """The `k` best units and their scores, each as (maps, rows, k). Near ties are left to rounding."""
+    def rough(self, x: Tensor, lifted: Tensor, k: int = 1, runner_up: bool = False) -> tuple[Tensor, Tensor]:
+        """The `k` best units and their scores, each as (maps, rows, k). Near ties are left to rounding.
+
+        With `runner_up`, the scores have the next best too.
+        """
         n_maps = self.units.shape[0]
         if x.shape[-2] == 0:  # a process may have no part in a sample
             return x.new_empty(n_maps, 0, k, dtype=torch.long), self.units.new_empty(n_maps, 0, k)
         if self.gaps and self.metric == "cosine":
             return self._by_cosines(x, k)
-        found = [_highest(scores, k) for scores in self._scores(lifted.to(self.units.dtype))]
-        units = _joined([units.view(n_maps, -1, k) for units, _ in found])
-        scores = _joined([scores.view(n_maps, -1, k) for _, scores in found])
-        return units, scores
+        pieces = [_highest(scores, k, runner_up) for scores in self._scores(lifted.to(self.units.dtype))]
+        units = _side_by_side([units for units, _ in pieces], n_maps)
+        return units, _side_by_side([scores for _, scores in pieces], n_maps)
 
     def distances(self, lifted: Tensor, scores: Tensor) -> Tensor:
         """The distances that (maps, rows) of `rough`'s scores stand for."""
@@ -84,16 +86,16 @@ class Search:
         return squares / 2 if self.metric == "cosine" else squares.sqrt_()
 
     def _exact(self, x: Tensor, k: int) -> Tensor:
-        lifted = self.lift(x)
-        n_units, n_features = self.weights.shape[1:]
-        if self.units.dtype == torch.float64 or x.shape[-2] == 0:
-            return self.rough(x, lifted, k)[0]
-        units, scores = self.rough(x, lifted, min(k + 1, n_units))
-        units = units[..., :k].contiguous()
+        lifted = self.lift(x, self.units.dtype)
+        is_in_float64 = self.units.dtype == torch.float64 or (self.gaps and self.metric == "cosine")
+        units, scores = self.rough(x, lifted, k, runner_up=not is_in_float64)
+        if is_in_float64 or x.shape[-2] == 0:
+            return units
 
+        n_features = x.shape[-1]
         float32 = torch.finfo(torch.float32)
         rounding = float32.eps * (2 + n_features**0.5 / 2)  # errors in a sum grow as the root of its length
-        sizes = self._squares(lifted)[..., None] - scores[..., 1:]  # (|x|^2 + |x - w|^2) / 2 bounds the terms
+        sizes = self._squares(lifted)[..., None] - scores[..., :-1]  # (|x|^2 + |x - w|^2) / 2 bounds the terms
         margins = scores[..., :-1] - scores[..., 1:]
         sure = (margins > rounding * sizes + float32.tiny / float32.eps).all(-1)  # nor is one that overflowed
         most_unsure = int((~sure).sum(1).max())
@@ -151,19 +153,20 @@ def best_units(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Tensor:
     return Search(weights, metric, shared=x.ndim == 2)(x)[..., 0]
 
 
-def lift(x: Tensor, centre: Tensor, gaps: bool) -> Tensor:
+def lift(x: Tensor, centre: Tensor, gaps: bool, dtype: torch.dtype | None = None) -> Tensor:
     """[x - centre, 1], or with gaps [x - centre, whether each cell is there] and zeros in the gaps.
 
     One product with such rows gives their scores for all units, and one sum gives a unit's total and its count.
     """
+    dtype = dtype or torch.promote_types(x.dtype, centre.dtype)
     if gaps:
-        centred = x - centre
+        centred = (x - centre).to(dtype)
         seen = ~centred.isnan()
         return torch.cat([centred.nan_to_num_(0), seen], dim=-1)
     if centre.ndim > x.ndim:
         x = x.expand(len(centre), -1, -1)
     n_features = x.shape[-1]
-    rows = x.new_empty(*x.shape[:-1], n_features + 1, dtype=torch.promote_types(x.dtype, centre.dtype))
+    rows = x.new_empty(*x.shape[:-1], n_features + 1, dtype=dtype)
     torch.sub(x, centre, out=rows[..., :n_features])
     rows[..., n_features].fill_(1)
     return rows
@@ -189,27 +192,34 @@ def _in_lanes(rows: Tensor, n_threads: int) -> list[Tensor]:
     return [rows[..., :n_even, :].reshape(n_lanes, -1, width), rows[..., n_even:, :].reshape(1, -1, width)]
 
 
-def _highest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The `k` best units in (lanes, units, rows) and their scores, as (lanes, rows, k). It spoils `scores`."""
+def _highest(scores: Tensor, k: int, runner_up: bool) -> tuple[list[Tensor], list[Tensor]]:
+    """The `k` best units in (lanes, units, rows) and their scores, each as (lanes, 1, rows). It spoils `scores`."""
     best, winners = _maximum(scores)
-    if k == 1:
-        return winners.mT, best.mT
     units, values = [winners], [best]
     for _ in range(k - 1):
         best, winners = _maximum(scores.scatter_(1, winners, -torch.inf))
         units.append(winners)
         values.append(best)
-    return torch.cat(units, dim=1).mT.contiguous(), torch.cat(values, dim=1).mT.contiguous()
+    if runner_up:
+        values.append(scores.scatter_(1, winners, -torch.inf).amax(1, keepdim=True))
+    return units, values
 
 
 def _maximum(scores: Tensor) -> tuple[Tensor, Tensor]:
     """`scores.max(1, keepdim=True)`. On the CPU only pooling finds the places with vector instructions: 8x as fast."""
-    if not scores.is_cpu or scores.shape[-1] < ROWS_IN_A_LINE:
+    n_lanes, n_units, n_rows = scores.shape
+    if not scores.is_cpu or n_rows < ROWS_IN_A_LINE:
         return scores.max(1, keepdim=True)
     picture = scores.unsqueeze(2).permute(0, 3, 1, 2)  # a pixel for each unit, and a channel for each row
-    best, winners = max_pool2d(picture, picture.shape[2:], return_indices=True)
-    return best.view(len(scores), 1, -1), winners.view(len(scores), 1, -1)
+    best, winners = max_pool2d(picture, (n_units, 1), return_indices=True)
+    return best.view(n_lanes, 1, n_rows), winners.view(n_lanes, 1, n_rows)
 
 
-def _joined(pieces: list[Tensor]) -> Tensor:
-    return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=1)
+def _side_by_side(pieces: list[list[Tensor]], n_maps: int) -> Tensor:
+    """(maps, rows, ranks), from each piece's lanes for each rank."""
+    ranks = [_joined([lanes.view(n_maps, -1, 1) for lanes in rank], dim=1) for rank in zip(*pieces, strict=True)]
+    return _joined(ranks, dim=2)
+
+
+def _joined(pieces: list[Tensor], dim: int = 1) -> Tensor:
+    return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim)

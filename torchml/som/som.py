@@ -33,9 +33,9 @@ class SOM(Map):
         wrap: Join opposite edges, into a torus or a ring.
         lattice_distance: "euclidean", "manhattan", "chebyshev" or "hops".
         neighbourhood: h is "gaussian" with the radius as its sigma, or a "bubble" of 1 within the radius.
-        radius: In the first epoch. By default a quarter of the longer side from a "pca" start, 0.4 of it from
-            another, and half for a bubble.
-        final_radius: In the last. By default 1/29 of the width; for a bubble, the winner alone.
+        radius: In the first epoch. By default a sixth of the longer side from a "pca" start, 0.4 of it from
+            another, and at least 2; for a bubble, half of it.
+        final_radius: In the last. By default 1/28 of the width; for a bubble, the winner alone.
         metric: The distance in the data, "euclidean" or "cosine".
         init: "pca", "sample", or the starting weights.
         standardize: Measure each column in its standard deviations. `weights` stay in the data's own units.

@@ -144,13 +144,14 @@ class Epochs:
         may_be_coarse = self.samples and len(kernels) == 1 and not is_last
         among = enough_units(kernels[0], weights.device) if may_be_coarse else None
         n_updates = UPDATES_PER_EPOCH if self.samples and among is None else 1  # a stiff map settles in one
+        dtype = torch.float32 if self.samples and not precise else None  # a sample's noise is far above its rounding
 
         for update in range(n_updates):
             ends_epoch = update == n_updates - 1
             candidates = weights if among is None else weights.index_select(1, among)
             search = Search(candidates, self.metric, self.data.gaps, self.shared, precise)
             data, targets = self._sample(kernels, is_last and ends_epoch, epoch, update)
-            totals = sum_by_winner(search, data, targets, measure=ends_epoch)
+            totals = sum_by_winner(search, data, targets, ends_epoch, dtype)
             if among is not None:
                 sums = totals.sums.new_zeros(*weights.shape[:2], totals.sums.shape[2])
                 totals = totals._replace(sums=sums.index_copy_(1, among, totals.sums))
