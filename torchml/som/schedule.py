@@ -11,7 +11,7 @@ from torchml.rows import moved
 from torchml.som.batch import Kernel
 from torchml.som.lattice import shared_lattice
 
-# The first radius, as a share of the longer side. Three sigmas each way cover the map, which is enough for a flat sheet.
+# The first radius, as a share of the longer side. Three sigmas each way cover the map: enough for a flat sheet.
 FIRST_RADIUS = 1 / 6
 FIRST_RADIUS_UNORDERED = 0.4  # any other start must be untangled first
 SMALLEST_FIRST_RADIUS = 2  # a narrower neighbourhood barely reaches past the next unit, so it orders nothing
