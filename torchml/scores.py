@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics.cluster import contingency_matrix
 
 
 @dataclass(frozen=True)
@@ -56,3 +58,20 @@ class Matching:
     @property
     def false_positive_rate(self) -> np.ndarray:
         return (self.confusion.sum(0) - self.confusion.diagonal()) / np.maximum(self.sizes.sum() - self.sizes, 1)
+
+
+def cluster_scores(labels: Any, groups: Any) -> dict[str, float]:
+    """The usual measures. Purity is the accuracy of guessing each group's commonest class.
+
+    >>> scores = cluster_scores(["a", "a", "a", "b"], [0, 0, 1, 2])
+    >>> scores["accuracy"], scores["purity"], scores["majority_baseline"]
+    (0.75, 1.0, 0.75)
+    """
+    counts = contingency_matrix(labels, groups)
+    return {
+        "accuracy": Matching.of(labels, groups).accuracy,
+        "adjusted_rand_index": float(adjusted_rand_score(labels, groups)),
+        "nmi": float(normalized_mutual_info_score(labels, groups)),
+        "purity": float(counts.max(0).sum() / counts.sum()),
+        "majority_baseline": float(counts.sum(1).max() / counts.sum()),
+    }

@@ -84,6 +84,16 @@ def test_categories_and_wild_rows_from_training_to_apply(tmp_path):
     assert applied["anomaly"][0] > found["anomaly"][0] and applied["anomaly_columns"][3] == "Spend"
 
 
+def test_codes_as_categories_and_new_ones_are_pointed_out(tmp_path, capsys):
+    table = customers(100)[["spend"]].assign(shop=[10, 20, 30, 40] * 25)
+    table.to_csv(tmp_path / "in.csv", index=False)
+    assert main(["som", str(tmp_path / "in.csv"), "--categorical", "shop", "--out", str(tmp_path / "run")]) == 0
+    assert set(pd.read_csv(tmp_path / "run/units.csv")["shop"]) == {10, 20, 30, 40}
+    table.replace({"shop": {10: 50}}).to_csv(tmp_path / "new.csv", index=False)
+    assert main(["apply", str(tmp_path / "run"), str(tmp_path / "new.csv"), "--out", str(tmp_path / "new")]) == 0
+    assert "in shop (25% of the rows)" in capsys.readouterr().out
+
+
 def test_an_array_is_read_and_written_in_blocks(tmp_path, monkeypatch):
     x = blobs(500)[0].numpy()
     x[::50, 1] = np.nan

@@ -39,6 +39,9 @@ def command(
     ] = Rule.joint,
     keep: Annotated[int | None, typer.Option(help="Keep this many of the best.", min=1)] = None,
     features: Annotated[list[str] | None, typer.Option(help="Keep your own choice.", metavar="A,B")] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(help="Columns whose numbers are codes, not amounts.", metavar="A,B")
+    ] = None,
     positive: Annotated[
         str | None, typer.Option(help="The class that sensitivity is of.", show_default="the rarer of two")
     ] = None,
@@ -51,12 +54,10 @@ def command(
     with run.start("select"):
         table = torchml.files.read_table(file, reading)
         label = table.column(label)
-        names = [name for name in table.features if name != label]
-        if not names:
-            raise InputError(f"{table.path} has no features beside {label!r}: name them with --use")
+        frame = torchml.files.read_features(table, label, categorical or [])
+        names = list(frame)
         say(table.describe([*names, label]))
         labels = _complete_labels(table, label, target)
-        frame = table.typed(names)
 
         chosen = _chosen(table, features, names) if features else None
         model = torchml.FeatureSelector(rule.value, None if chosen else keep, chosen, target.value)

@@ -1,7 +1,6 @@
 """`torchml som`: lay a table's rows out on a map, cluster them, find the unusual ones, and fill the gaps."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +12,8 @@ from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
+
+WEIGHT_ENTRY = re.compile(r"([^=]*=[^,]*|[^=]+),?")  # up to the comma after a number: a name may have commas too
 
 
 def command(
@@ -27,6 +28,9 @@ def command(
     weight: Annotated[
         list[str] | None, typer.Option(help="Let a column count as this many columns.", metavar="NAME=2")
     ] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(help="Columns whose numbers are codes, not amounts.", metavar="A,B")
+    ] = None,
     topology: Annotated[str, typer.Option(help="hexagonal, rectangular, triangular or random.")] = "hexagonal",
     wrap: Annotated[bool, typer.Option("--wrap", help="Join opposite edges.")] = False,
     metric: Annotated[str, typer.Option(help="euclidean or cosine.")] = "euclidean",
@@ -37,8 +41,8 @@ def command(
     """Find clusters and unusual rows in a table, explain them, and fill the gaps."""
     with run.start("som"):
         sides = _sides(shape)
-        table, data, labels = _read(file, reading, label)
-        weights = _weights(weight or [], table)
+        table, data, labels = _read(file, reading, label, categorical or [])
+        weights = _weights(weight or [], table, data)
         model = torchml.TableMap(sides, clusters, weights, standardize, robust, topology, epochs, metric, wrap=wrap)
         has_classes = labels is not None and labels.dtype.kind != "f"
         run.fit(model, data, labels=labels.fillna("").tolist() if has_classes else None)
@@ -74,16 +78,18 @@ def _is_array(file: Path) -> bool:
     return file.suffix.lower() == ".npy"
 
 
-def _read(file: Path, reading: Reading, label: str | None) -> tuple["torchml.files.Table | None", Any, Any]:
+def _read(
+    file: Path, reading: Reading, label: str | None, categorical: list[str]
+) -> tuple["torchml.files.Table | None", Any, Any]:
     """The table, unless the file is an array that stays on disk; the rows to learn from; and the labels."""
     if _is_array(file):
-        if label:
-            raise InputError(f"{file} has no named columns: --label is for tables")
+        if label or categorical:
+            raise InputError(f"{file} has no named columns: --label and --categorical are for tables")
         rows = torchml.files.read_rows(file, reading, gaps=True)
         say(rows.describe())
         return None, rows.values, None
-    table = torchml.files.read_table(file, replace(reading, ignore=[*reading.ignore, label]) if label else reading)
-    data = table.typed()
+    table = torchml.files.read_table(file, reading)
+    data = torchml.files.read_features(table, label, categorical)
     is_remark = (data.dtypes != "float64") & (data.nunique() < 2)  # one word for every row tells none apart
     data = data if is_remark.all() else data.loc[:, ~is_remark]
     say(table.describe(list(data)))
@@ -98,16 +104,16 @@ def _sides(shape: str | None) -> Any:
     return [int(side) for side in re.findall(r"\d+", shape)]
 
 
-def _weights(options: list[str], table: "torchml.files.Table | None") -> dict[str, float]:
+def _weights(options: list[str], table: "torchml.files.Table | None", data: Any) -> dict[str, float]:
     """From NAME=NUMBER, given several times or with commas between."""
     weights = {}
     for option in options:
-        for entry in re.findall(r"([^=]*=[^,]*|[^=]+),?", option):
+        for entry in WEIGHT_ENTRY.findall(option):
             name, _, number = entry.rpartition("=")
             if not name or not re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", number):
                 raise InputError(f"--weight takes a column and a number, such as income=2, not {entry!r}")
             name = table.column(name.strip()) if table else name.strip().removeprefix("column_")
-            if table and name not in table.features:
+            if table and name not in data:
                 raise InputError(f"--weight: the map does not learn from {name!r}: add it with --use")
             if float(number) == 0:
                 raise InputError(f"--weight must be above 0: to leave {name!r} out, give --ignore")

@@ -6,12 +6,13 @@ from .corpus import read_corpus as read_corpus
 from .corpus import read_documents as read_documents
 from .corpus import read_names as read_names
 from .eeg import read_eeg as read_eeg
+from .features import read_features as read_features
+from .features import read_labels as read_labels
 from .folders import FolderBusyError as FolderBusyError
 from .folders import RunFolder as RunFolder
 from .images import list_images as list_images
 from .images import printable_path as printable_path
 from .images import read_image as read_image
-from .labels import read_labels as read_labels
 from .models import load as load
 from .models import read_notes as read_notes
 from .models import save as save

@@ -13,6 +13,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.transforms import AffineDeltaTransform
 from torch import Tensor
 
 from torchml.plots import figure, plain
@@ -195,8 +196,10 @@ def _borders(lattice: "Lattice", clusters: Tensor | None) -> list[Edge]:
 
 def _outline(axes: Axes, edges: list[Edge]) -> None:
     """White under black shows on any colour."""
+    lifted = np.full((len(edges), 1, 2), np.nan)  # NaN lifts the pen, so that all the edges are one line
+    x, y = np.concatenate([np.reshape(edges, (-1, 2, 2)), lifted], axis=1).reshape(-1, 2).T
     for colour, width in [("white", 2.0), ("black", 0.9)]:
-        axes.add_collection(LineCollection(edges, colors=colour, linewidths=width, capstyle="round"), autolim=False)
+        axes.plot(x, y, color=colour, linewidth=width, solid_capstyle="round", scalex=False, scaley=False)
 
 
 def _paint(axes: Axes, lattice: "Lattice", values: Tensor, colours: Any = "viridis") -> Any:
@@ -206,8 +209,13 @@ def _paint(axes: Axes, lattice: "Lattice", values: Tensor, colours: Any = "virid
     if lattice.topology == "rectangular":
         painted = axes.imshow(numbers.reshape(lattice.shape), colours, interpolation="nearest")
     else:
-        painted = PolyCollection(outlines(lattice), array=numbers, cmap=colours, edgecolors="face", linewidths=0.3)
-        axes.add_collection(painted)
+        cells = outlines(lattice)
+        style: dict[str, Any] = {"array": numbers, "cmap": colours, "edgecolors": "face", "linewidths": 0.3}
+        if lattice.topology == "hexagonal":  # one shape at many places is several times as quick to draw
+            style |= {"offsets": lattice.positions.numpy(), "offset_transform": AffineDeltaTransform(axes.transData)}
+        painted = PolyCollection(cells[:1] if "offsets" in style else cells, **style)
+        axes.add_collection(painted, autolim=False)
+        axes.update_datalim(np.concatenate(cells))
     _frame(axes)
     return painted
 

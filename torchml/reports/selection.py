@@ -10,7 +10,7 @@ from torchml import files
 from torchml.plots.selection import circle_segments
 from torchml.reports.report import Report
 from torchml.selection.classes import Target
-from torchml.selection.comparison import BASELINE, compare, positive_class
+from torchml.selection.comparison import BASELINE, compare, enough_to_compare, positive_class
 from torchml.selection.selector import NONE, RULES, FeatureSelector
 from torchml.tables.wording import amount, percent
 
@@ -46,7 +46,9 @@ def selection_report(
     report.findings += _reasons_in_words(model)
     report.tables["ranking.csv"] = _ranking(model)
     report.figures["circle_segments.png"] = circle_segments(**model.circle_segments(rows))
-    if compare_rows:
+    if compare_rows and not enough_to_compare(target.numbers):
+        report.findings.append("There are too few rows of each kind to compare models.")
+    elif compare_rows:
         positive = positive_class(target, positive)
         table = compare(data, labels, _rivals(model), compare_rows, positive, model.target, seed).round(4)
         report.tables["comparison.csv"] = table

@@ -15,8 +15,9 @@ from torchml.reports.som_page import clusters_section, map_section
 from torchml.reports.som_rows import Placed, renamed_apart
 from torchml.tables.imputation import MEASURED_ROWS, imputation_errors
 from torchml.tables.map import TableMap
-from torchml.tables.wording import percent, rounded
+from torchml.tables.wording import counted, percent, rounded
 
+UNFAMILIAR = 0.05  # of the rows: fewer rare or new words are to be expected
 CAPTIONS = {
     "planes.png": "The map once for each column, coloured by a tile's typical value. The lines part the clusters. "
     "Columns with similar patterns go together.",
@@ -62,10 +63,11 @@ def som_report(
         raise InputError(f"labels must have one value for each of the {len(placed.data)} rows, not {len(labels)}")
     clusters = Clusters(placed, labels, label_name or str(getattr(labels, "name", None) or "label"))
 
-    report = Report(f"{len(clusters)} clusters in {len(placed.data):,} rows", captions=dict(CAPTIONS))
+    n_clusters = counted(len(clusters), "cluster")
+    report = Report(f"{n_clusters} in {counted(len(placed.data), 'row')}", captions=dict(CAPTIONS))
     report.metrics = _metrics(placed, clusters)
     report.findings = [
-        f"The rows fall into {len(clusters)} clusters of similar rows, judged on {model.n_features:,} columns:",
+        f"The rows fall into {n_clusters} of similar rows, judged on {counted(model.n_features, 'column')}:",
         *clusters.findings(),
         _anomaly_finding(placed),
     ]
@@ -80,6 +82,8 @@ def som_report(
     report.tables["assignments.csv"] = placed.assignments
     if trained_on_it:
         _describe_map(report, model, clusters)
+    else:
+        report.findings += _unfamiliar_words(placed)
     report.figures["hits.png"] = maps.hits(model.som.lattice, torch.from_numpy(placed.hits), model.unit_clusters)
     if placed.n_gaps:
         _fill_gaps(report, placed, data, measure=trained_on_it)
@@ -116,6 +120,19 @@ def _anomaly_finding(placed: Placed) -> str:
     return f"{rows} unusual ({share}), chiefly in {columns}. anomalies.csv has the most unusual, and says why."
 
 
+def _unfamiliar_words(placed: Placed) -> list[str]:
+    """New data may spell its categories in another way, which would otherwise pass unseen."""
+    preparer = placed.model.preparer
+    shares = {}
+    for name, words, codes in zip(preparer.names, preparer.words, placed.data[placed.sample].T, strict=True):
+        if words:
+            shares[name] = (codes == len(words)).double().mean().item()
+    found = [f"{name} ({percent(share)} of the rows)" for name, share in shares.items() if share > UNFAMILIAR]
+    return (
+        [f"Values that were rare or absent in training count as one category, in {', '.join(found)}."] if found else []
+    )
+
+
 def _describe_map(report: Report, model: TableMap, clusters: Clusters) -> None:
     som, preparer, units = model.som, model.preparer, model.units
     lattice, borders = som.lattice, model.unit_clusters
@@ -146,7 +163,7 @@ def _fill_gaps(report: Report, placed: Placed, data: Any, measure: bool) -> None
         name = "imputed.csv"
         columns = placed.model.labels_in(data) if isinstance(data, pd.DataFrame) else placed.model.preparer.names
         report.tables[name] = lambda: placed.imputed(columns)
-    sentences = [f"{placed.n_gaps:,} empty cells are filled in, in {name}."]
+    sentences = [f"{name} fills in {counted(placed.n_gaps, 'empty cell')}."]
     errors = imputation_errors(placed.model, placed.data) if measure else {}
     if "imputation_rmse" in errors:
         by_map, by_mean = errors["imputation_rmse"], errors["column_mean_rmse"]

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from torchml.reports.som_rows import Placed
-from torchml.scores import Matching
 from torchml.tables.categories import is_amount
 from torchml.tables.profiles import profiles
-from torchml.tables.wording import amount, percent
+from torchml.tables.wording import amount, counted, percent
 
 MOST_RATES = 30  # columns of class rates, for the commonest classes
 
@@ -84,21 +82,14 @@ class Clusters:
         labels, clusters = self.labelled["label"], self.labelled["cluster"]
         if self.is_amount:
             return {"variance_explained": float(labels.groupby(clusters).transform("mean").var() / labels.var())}
-        classes, _ = labels.factorize()
-        return {
-            "accuracy": Matching.of(classes, clusters).accuracy,
-            "adjusted_rand_index": float(adjusted_rand_score(classes, clusters)),
-            "nmi": float(normalized_mutual_info_score(classes, clusters)),
-            "purity": float(
-                self.labelled.value_counts(["cluster", "label"]).groupby("cluster").max().sum() / len(labels)
-            ),
-            "majority_baseline": float(labels.value_counts(normalize=True).max()),
-        }
+        from torchml.scores import cluster_scores  # here, as scikit-learn takes a second to import
+
+        return cluster_scores(labels.factorize()[0], clusters)
 
     def findings(self) -> list[str]:
         found = []
         for cluster, name in enumerate(self.names):
-            size = f"{self.sizes[cluster]:,} rows ({percent(self.shares[cluster])})"
+            size = f"{counted(self.sizes[cluster], 'row')} ({percent(self.shares[cluster])})"
             is_named = name != f"cluster {cluster}"
             found.append(f"  Cluster {cluster}, {size}" + (f": {name}" if is_named else ""))
         if self.labelled is not None:

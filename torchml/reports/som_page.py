@@ -12,7 +12,7 @@ from torchml.plots.maps import GREY, MOST_NAMES, colour_limits, word_colours
 from torchml.reports.page import Section, written
 from torchml.reports.som_clusters import Clusters
 from torchml.reports.som_rows import Placed
-from torchml.tables.wording import amount, amounts, percent
+from torchml.tables.wording import amount, amounts, counted, percent
 
 MOST_COLUMNS, MOST_RATES = 60, 6  # planes of the table's columns, and of the label's classes
 MOST_VALUES = 200_000  # over all planes: a very large map has fewer planes
@@ -32,7 +32,7 @@ def clusters_section(clusters: Clusters) -> Section:
             "number": number,
             "name": clusters.names[number],
             "colour": colours.get(number, GREY),
-            "size": f"{clusters.sizes[number]:,} rows, {percent(clusters.shares[number])} of the table",
+            "size": f"{counted(clusters.sizes[number], 'row')}, {percent(clusters.shares[number])} of the table",
             "share": float(clusters.shares[number]),
             "traits": profile.traits,
             "outcome": clusters.outcome(number),

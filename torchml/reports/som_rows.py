@@ -15,7 +15,7 @@ from torchml.tables.map import TableMap
 from torchml.tables.wording import amounts, rounded
 
 BLOCK_ROWS = 16_384  # at least: each block sets up a search
-SAMPLE, SAMPLE_VALUES = 100_000, 2**23  # the most rows, and cells, from which clusters are described
+SAMPLE, SAMPLE_VALUES = 50_000, 2**22  # the most rows, and cells, from which clusters are described
 RECORD = np.dtype([("unit", "i4"), ("distance", "f4"), ("anomaly", "f4"), ("flagged", "?")])
 RESPONSIBLE, MOST_RESPONSIBLE = 0.5, 3  # a column is named if it has this much of the first one's share
 LISTED_ANOMALIES = 100

@@ -50,7 +50,7 @@ def compare(
     truth = (goal.numbers if goal.values is None else goal.values).numpy()
     data = data.annotated(truth, None).select(rows)
     strata = goal.numbers[rows].numpy()
-    if np.sort(np.bincount(strata, minlength=2))[-2] < FOLDS:
+    if not enough_to_compare(goal.numbers[rows]):
         raise InputError(f"comparing models needs two classes or ranges of at least {FOLDS} rows each: add rows")
     positive = positive_class(goal, positive)
     kind = "classes" if goal.values is None else "number"
@@ -73,6 +73,11 @@ def compare(
         measures = _rates(own, goal.classes, positive) if kind == "classes" else _errors(own)
         table.append({"selection": name, "features": np.mean(widths[name]), "classifier": model, **measures})
     return pd.DataFrame(table)
+
+
+def enough_to_compare(numbers: torch.Tensor) -> bool:
+    """Whether every fold can have rows of two classes."""
+    return int((numbers.bincount() >= FOLDS).sum()) >= 2
 
 
 def positive_class(target: Target, positive: Any = None) -> Any:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchml.checks import count
 from torchml.data import Data
+from torchml.errors import InputError
 from torchml.learned import decode, empty, encode
 from torchml.learner import Learner, State, Steps, View
 from torchml.som.som import SOM
@@ -133,8 +134,10 @@ class TableMap(Learner):
         return self.preparer.read(inputs)
 
     def steps(self, data: Data, state: State) -> Steps:
-        for _ in self.preparer.learn(data, state.setdefault("preparer", {})):
-            pass
+        if not state:
+            _require_values(data)
+            self.preparer.reset()
+            self.preparer.fit_to(data)
         vectors = self._vectors(data).map(self.preparer.clip)  # or a few wild rows would get units and a cluster
         yield from self.som.learn(vectors, state.setdefault("som", {}))
         self.keep(unit_clusters=self.som.clusters(self.n_clusters, most=MOST_CLUSTERS))
@@ -204,3 +207,10 @@ class TableMap(Learner):
 
     def views(self, data: Data) -> dict[str, View]:
         return self.som.views(self._vectors(data))
+
+
+def _require_values(data: Data) -> None:
+    if data.gaps:
+        (n_known,) = data.reduce(lambda x: (x.isfinite().sum(0),))
+        if not n_known.all():
+            raise InputError(f"{data.name(int(n_known.argmin()))} has no values: leave it out")

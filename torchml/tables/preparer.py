@@ -16,7 +16,7 @@ from torchml.sources import by_name
 from torchml.tables import amounts
 from torchml.tables.categories import OTHER, Coded, Words, common_words, words_of
 
-SAMPLE = 50_000  # rows, which place a 1st percentile to within a tenth of its share
+SAMPLE = 20_000  # rows, of which 200 lie beyond each outer percentile
 SAMPLE_VALUES = 2**22  # a wide table has fewer...
 FEWEST_ROWS = 2000  # ...down to this many
 COLUMNS_AT_ONCE = 64  # choosing a logarithm takes about 1 MB for each

@@ -34,6 +34,15 @@ def amounts(values: Iterable[float]) -> list[str]:
     return [amount(value) for value in values]
 
 
+def counted(number: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
 def percent(share: float) -> str:
     """Whole percents, with a decimal where those would say none or all.
 

@@ -1,9 +1,18 @@
-"""A table's column of labels, as classes or as amounts."""
+"""A table's columns as the features and the labels of a map or a selection."""
+
+from collections.abc import Sequence
 
 import pandas as pd
 
 from torchml.files.table import Table
 from torchml.tables.categories import is_amount
+
+
+def read_features(table: Table, label: str | None = None, categorical: Sequence[str] = ()) -> pd.DataFrame:
+    """The measurements and categories other than the `label`. `categorical` columns are categories even if numbers."""
+    worded = table.choose(categorical)
+    names = [name for name in dict.fromkeys([*table.features, *worded]) if not label or name != table.column(label)]
+    return table.typed(names, [name for name in names if name in worded or not table.columns[name].has_numbers])
 
 
 def read_labels(table: Table, column: str, target: str = "auto") -> pd.Series:
