@@ -42,10 +42,13 @@ def profiles(preparer: TablePreparer, x: Tensor, clusters: np.ndarray, n_cluster
         known = ~np.isnan(values)
         column = _column(name, words, values[known], z.numpy()[known, 0])
         for profile, inside in zip(found, members, strict=True):
-            inside = inside[known]
-            profile.typical[name] = column.typical(inside) if inside.any() else None
-            if inside.any() and (trait := column.trait(inside)).strength > WEAKEST:
-                profile.traits.append(trait)
+            profile.typical[name] = None
+            if inside[known].any():
+                profile.typical[name] = column.typical(inside[known])
+                trait = column.trait(inside[known])
+                strength = trait.strength * known[inside].mean()  # a column of mostly gaps describes few rows
+                if strength > WEAKEST:
+                    profile.traits.append(trait._replace(strength=strength))
     return [Profile(sorted(traits, reverse=True)[:MOST_TRAITS], typical) for traits, typical in found]
 
 
