@@ -50,6 +50,13 @@ def test_wild_training_rows_are_the_most_anomalous_and_make_no_cluster(n_wild):
     assert found.flagged[:n_wild].all() and found.flagged.sum() < 20 and found.cluster.bincount().min() > 100
 
 
+def test_one_wild_cell_is_flagged_among_many_columns():
+    x = np.random.default_rng(0).normal(size=(300, 200))
+    x[7, 5] = 9999
+    model = fitted(TableMap((4, 4), n_clusters=2), x)
+    assert model.assign(x).flagged.nonzero().tolist() == [[7]] and model.explain(x).shares[7, 5] > 0.99
+
+
 def test_a_weight_lets_a_column_decide():
     table = customers(500).drop(columns="kind")
     model = fitted(TableMap(n_clusters=4, column_weights={"region": 30}), table)

@@ -164,7 +164,7 @@ def _single(lattice: "Lattice", values: Tensor, title: str, colours: str, cluste
     axes = made.subplots()
     painted = _paint(axes, lattice, values, colours)
     painted.set_clim(colour_limits(np.ma.filled(painted.get_array(), np.nan)))
-    made.colorbar(painted, cax=axes.inset_axes((1.03, 0, 0.035, 1)), extend="max")
+    made.colorbar(painted, cax=axes.inset_axes((1.03, 0, 0.035, 1)), extend="both")
     _outline(axes, _borders(lattice, clusters))
     axes.set_title(title)
     return made

@@ -21,9 +21,9 @@ def imputation_errors(model: TableMap, data: Data) -> dict[str, float]:
     known = ~x.isnan()
     hidden = known & (torch.rand(x.shape, generator=data.generator(1)) < HIDDEN_SHARE).to(x.device)
     hidden &= (known & ~hidden).any(0)  # a column keeps at least one cell
-    truth, rest = preparer(x), preparer(x.masked_fill(hidden, torch.nan))
+    truth, rest = preparer.clipped(x), preparer.clipped(x.masked_fill(hidden, torch.nan))
     second = model.som.unfitted()
-    second.fit_to(second.read(preparer.clip(rest)).seeded(data.seed))
+    second.fit_to(second.read(rest).seeded(data.seed))
     by_map, by_mean = second.impute(rest), rest.nanmean(0).expand_as(rest)
 
     is_number = torch.tensor([words is None for words in preparer.words], device=x.device)

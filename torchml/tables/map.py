@@ -138,23 +138,23 @@ class TableMap(Learner):
             _require_values(data)
             self.preparer.reset()
             self.preparer.fit_to(data)
-        vectors = self._vectors(data).map(self.preparer.clip)  # or a few wild rows would get units and a cluster
-        yield from self.som.learn(vectors, state.setdefault("som", {}))
+        yield from self.som.learn(self._training_vectors(data), state.setdefault("som", {}))
         self.keep(unit_clusters=self.som.clusters(self.n_clusters, most=MOST_CLUSTERS))
         sample = data[data.draw(min(NAMED_FROM, NAMED_VALUES // data.n_features))]
         clusters = self._clusters(self.predict(sample)).cpu().numpy()
         found = profiles(self.preparer, sample, clusters, self._n_found)
         self.keep(names_of_clusters=encode(cluster_names(found)))
 
-    def _vectors(self, data: Data) -> Data:
-        """The prepared rows. Only classes can label the map's units."""
+    def _training_vectors(self, data: Data) -> Data:
+        """Clipped, or a few wild rows would get units and a cluster. Only classes can label the map's units."""
         has_classes = data.labels is not None and not is_amount(data.labels)
-        return data.annotated(data.labels if has_classes else None, data.weights).map(self.preparer)
+        return data.annotated(data.labels if has_classes else None, data.weights).map(self.preparer.clipped)
 
-    def _prepared(self, inputs: Any) -> tuple[Data, torch.device]:
+    def _rows(self, inputs: Any) -> tuple[Data, torch.device]:
+        """On the model's device, and the device that the answers go to."""
         self.check()
         data = self.read(inputs)
-        return self._vectors(data.to(self.device)), data.device
+        return data.to(self.device), data.device
 
     def _clusters(self, units: Tensor) -> Tensor:
         return self.unit_clusters.to(units.device)[units].where(units >= 0, -1)
@@ -165,22 +165,21 @@ class TableMap(Learner):
 
     def predict(self, inputs: Any) -> Tensor:
         """Each row's nearest unit, or -1 if the row has no values."""
-        vectors, device = self._prepared(inputs)
-        return self.som.predict(vectors).to(device)
+        rows, device = self._rows(inputs)
+        return self.som.predict(rows.map(self.preparer)).to(device)
 
     def assign(self, inputs: Any) -> Assignment:
         """Each row's unit, cluster and anomaly."""
-        vectors, device = self._prepared(inputs)
-        vectors = vectors.hold()
-        units, distance = self.som.locate(vectors)
-        anomaly = self.som.anomaly(vectors)
+        rows, device = self._rows(inputs)
+        units, distance = self.som.locate(rows.map(self.preparer).hold())
+        anomaly = self.som.anomaly(rows.map(self.preparer.unclipped).hold())
         found = units, self._clusters(units), distance, anomaly, anomaly > self.som.anomaly_threshold
         return Assignment(*(part.to(device) for part in found))
 
     def explain(self, inputs: Any) -> Explanation:
         """Which columns make each row's anomaly, and what was expected in them."""
-        vectors, device = self._prepared(inputs)
-        found = self.som.explain_anomaly(vectors)
+        rows, device = self._rows(inputs)
+        found = self.som.explain_anomaly(rows.map(self.preparer.unclipped))
         shares, expected = self.preparer.sum_by_column(found.shares), self.preparer.inverse(found.expected)
         return Explanation(shares.to(device), expected.to(device))
 
@@ -203,10 +202,10 @@ class TableMap(Learner):
         return frame
 
     def measures(self, data: Data) -> dict[str, float]:
-        return self.som.measures(self._vectors(data)) if self.som.fitted else {}
+        return self.som.measures(self._training_vectors(data)) if self.som.fitted else {}
 
     def views(self, data: Data) -> dict[str, View]:
-        return self.som.views(self._vectors(data))
+        return self.som.views(self._training_vectors(data))
 
 
 def _require_values(data: Data) -> None:

@@ -1,6 +1,6 @@
 """The stage that turns a table's rows into vectors, and vectors back into the table's units and words."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ SAMPLE = 20_000  # rows, of which 200 lie beyond each outer percentile
 SAMPLE_VALUES = 2**22  # a wide table has fewer...
 FEWEST_ROWS = 2000  # ...down to this many
 COLUMNS_AT_ONCE = 64  # choosing a logarithm takes about 1 MB for each
+FURTHEST = 1e12  # standard deviations, whose squares still add up in float32
 NUMBER = -1  # in `slots`
 
 
@@ -158,23 +159,27 @@ class TablePreparer(Learner):
         return x.index_copy(-1, self.logged, amounts.signed_log((x[..., self.logged] - self.anchor) / self.width))
 
     def forward(self, x: Tensor) -> Tensor:
+        return self._vectors(x, amounts.shorten_tails)
+
+    def clipped(self, x: Tensor) -> Tensor:
+        """The vectors with outliers at the edge of the ordinary values, where they cannot draw a model to them."""
+        return self._vectors(x, lambda z, knee: z.clamp(-knee, knee))
+
+    def unclipped(self, x: Tensor) -> Tensor:
+        """The vectors with outliers where they are, so that one wild cell stands out among many columns."""
+        return self._vectors(x, lambda z, _: z.clamp(-FURTHEST, FURTHEST))
+
+    def _vectors(self, x: Tensor, tails: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         self.check(x)
         x = x.to(torch.promote_types(x.dtype, self.centre.dtype))
         z = (self._straightened(x) - self.centre) / self.unit
         if len(self.knee):
-            z = amounts.shorten_tails(z, self.knee)
+            z = tails(z, self.knee)
         if len(self.owners) > self.n_features:
             codes = x.index_select(-1, self.owners)
             indicators = (codes == self.slots).to(z.dtype).masked_fill(codes.isnan(), torch.nan)
             z = torch.where(self.slots == NUMBER, z.index_select(-1, self.owners), indicators)
         return (z * self.gain).to(self.centre.dtype)
-
-    def clip(self, vectors: Tensor) -> Tensor:
-        """The vectors with their outliers at the edge of the ordinary values."""
-        if len(self.knee) == 0:
-            return vectors
-        reach = self.knee[self.owners] * self.gain
-        return vectors.clamp(-reach, reach)
 
     def transform(self, inputs: Any) -> Tensor:
         """The vectors of a DataFrame, or of anything else that `fit` takes."""
