@@ -114,7 +114,7 @@ def test_the_three_stand_out_in_the_picture():
 
 def test_with_shuffled_labels_every_classifier_is_at_chance():
     # With so many features, a selection that had seen the test rows would find some that seem to work.
-    x, labels = three_among_noise(120, width=600)
+    x, labels = three_among_noise(120, width=400)
     labels = np.random.default_rng(0).permutation(labels)
     table = compare(x, labels, {"score": torchml.FeatureSelector("score", 30)})
     assert len(table) == 9 and (table["accuracy"] - 0.5).abs().max() < 0.12

@@ -14,7 +14,7 @@ class TestTableMap(LearnerContract):
     stop_after = 2
 
     def make(self):
-        return TableMap((3, 4), n_clusters=3, epochs=4, neighbourhood="bubble")
+        return TableMap((3, 4), n_clusters=3, epochs=4, final_radius=0.7)
 
     def inputs(self):
         return customers(200).round()

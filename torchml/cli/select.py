@@ -64,8 +64,9 @@ def command(
         run.fit(model, frame, labels=labels)
         run.save_model(model, columns=names)
         if is_first_process():
-            options = {"compare_rows": compare_rows, "positive": positive, "seed": run.seed}
-            report = reports.selection_report(model, frame, labels, **options)
+            report = reports.selection_report(
+                model, frame, labels, compare_rows=compare_rows, positive=positive, seed=run.seed
+            )
             report.tables["reduced.csv"] = _reduced(table, names, model.names)
             run.write(report)
     return run.metrics

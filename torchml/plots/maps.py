@@ -212,7 +212,8 @@ def _paint(axes: Axes, lattice: "Lattice", values: Tensor, colours: Any = "virid
         cells = outlines(lattice)
         style: dict[str, Any] = {"array": numbers, "cmap": colours, "edgecolors": "face", "linewidths": 0.3}
         if lattice.topology == "hexagonal":  # one shape at many places is several times as quick to draw
-            style |= {"offsets": lattice.positions.numpy(), "offset_transform": AffineDeltaTransform(axes.transData)}
+            style["offsets"] = lattice.positions.numpy()
+            style["offset_transform"] = AffineDeltaTransform(axes.transData)  # type: ignore[arg-type]
         painted = PolyCollection(cells[:1] if "offsets" in style else cells, **style)
         axes.add_collection(painted, autolim=False)
         axes.update_datalim(np.concatenate(cells))

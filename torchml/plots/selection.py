@@ -47,7 +47,7 @@ def circle_segments(
     merit, kept = scores.cpu().numpy(), set(selected.tolist())
     drawn = sorted(range(len(merit)), key=lambda feature: (feature not in kept, -merit[feature]))[:MOST_FEATURES]
     features = sorted(drawn, key=lambda feature: -merit[feature])
-    values = pd.DataFrame(np.asarray(x)[np.ix_(rows, features)], columns=features)
+    values = pd.DataFrame(np.asarray(x)[:, features][rows], columns=features)
     for feature in set(categories) & set(values):
         values[feature] = pd.Series(numbers[rows]).groupby(values[feature], dropna=False).transform("mean")
 

@@ -98,7 +98,7 @@ def _fold(
     known, new = (preparer(part[:]).nan_to_num(0) for part in (train, test))  # a gap is the mean, or no word
     choices = {"all": tuple(range(train.n_features))}
     for name, selector in selectors.items():
-        fitted = FeatureSelector(**selector.arguments | {"target": kind}).fit_to(train)
+        fitted = FeatureSelector(selector.rule, selector.n_selected, selector.chosen, kind).fit_to(train)
         choices[name] = tuple(sorted(fitted.selected.tolist()))
     guesses = {}
     for columns in set(choices.values()):
@@ -135,7 +135,7 @@ def _regress(x: np.ndarray, y: np.ndarray, new: np.ndarray, seed: int) -> dict[s
 def _rates(runs: list[Run], classes: list[Any], positive: Any) -> dict[str, float]:
     """Rates are pooled over the runs, as a fold may lack a rare class."""
     accuracies = [np.mean(truth == guess) for truth, guess in runs]
-    pooled = sum(confusion_matrix(*run, labels=range(len(classes))) for run in runs)
+    pooled = np.sum([confusion_matrix(*run, labels=range(len(classes))) for run in runs], axis=0)
     hits, sizes = pooled.diagonal(), pooled.sum(1)
     false_alarms = pooled.sum(0) - hits
     scored = np.flatnonzero(sizes) if positive is None else [classes.index(positive)]

@@ -145,7 +145,7 @@ class Stepwise:
 
     def _losses(self) -> dict[int, float]:
         """How much more is left unexplained without each column, beyond what as many functions of noise explain."""
-        parts = {}  # each function once, under the columns that it needs
+        parts: dict[tuple[int, ...], Tensor] = {}  # each function once, under the columns that it needs
         for term in sorted(self.terms, key=lambda term: term.curved):
             parts |= term.parts(self.curves)
         design = torch.cat(list(parts.values()), dim=1)

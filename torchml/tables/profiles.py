@@ -91,7 +91,7 @@ class _Categories:
         return np.bincount(codes, minlength=len(self.values)) / max(len(codes), 1)
 
     def typical(self, inside: np.ndarray) -> float | str:
-        return self.values[self._shares(self.codes[inside]).argmax()]
+        return self.values[int(self._shares(self.codes[inside]).argmax())]
 
     def trait(self, inside: np.ndarray) -> Trait:
         """The word that the cluster has in excess, or else the one that it lacks."""
