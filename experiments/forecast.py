@@ -26,7 +26,7 @@ import torchml
 from experiments.benchmarks.harness import peak_memory
 from torchml import Forecaster
 from torchml.forecast.backtest import backtest
-from torchml.forecast.series import repair
+from torchml.forecast import repair
 
 Series = dict[str, tuple[np.ndarray, int]]  # the values, and how many of them train
 Candidates = Iterator[tuple[np.ndarray, object]]  # features known at each step, and a regressor

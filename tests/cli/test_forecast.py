@@ -37,7 +37,14 @@ def test_day_or_month_first_must_be_settled(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("options", "words"), [("--horizon 40", "at least 80 steps"), ("--column profit", "profit"), ("--every soon", "1h")]
+    ("options", "words"),
+    [
+        ("--horizon 40 --paper", "at least 80 steps"),
+        ("--holidays XX", "--holidays XX"),
+        ("--periods x", "--periods"),
+        ("--column profit", "profit"),
+        ("--every soon", "1h"),
+    ],
 )
 def test_bad_options_end_in_one_line(tmp_path, capsys, options, words):
     sales(50).to_csv(tmp_path / "in.csv", index=False)

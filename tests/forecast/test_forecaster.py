@@ -9,7 +9,7 @@ from tests.harness import NumericContract
 from torchml import Forecaster
 from torchml.forecast.backtest import backtest
 from torchml.forecast.cycles import find_periods
-from torchml.forecast.windows import ridge
+from torchml.forecast.dedicated.windows import ridge
 
 
 def henon(n):
@@ -39,7 +39,7 @@ class TestForecaster(NumericContract):
         return quick(2, units=9, strategy="direct")
 
     def inputs(self):
-        return (henon(500) + 0.01 * noise(500)).float()[:, None]
+        return (henon(300) + 0.01 * noise(300)).float()[:, None]
 
     def in_clean_units(self, answer, scale, offset):
         return (answer.double() - offset) / scale
@@ -77,16 +77,24 @@ def test_a_trend_with_two_cycles_and_noise():
 @pytest.mark.parametrize("period", [7, 12, 50])
 def test_a_cycle_is_found_and_none_is_invented(period):
     walk = noise(1000).cumsum(0) / 10
-    assert find_periods(walk + (torch.arange(1000) * 2 * torch.pi / period).sin(), 300) == [period]
-    assert find_periods(walk, 300) == find_periods(noise(1000), 300) == []
+    assert find_periods(walk + (torch.arange(1000) * 2 * torch.pi / period).sin()) == [period]
+    assert find_periods(walk) == find_periods(noise(1000)) == []
 
 
-def test_too_short_a_series_is_an_error_that_gives_the_length():
+def test_the_dedicated_maps_alone_need_a_length_and_say_which():
     with pytest.raises(ValueError, match="at least 48 steps"):
-        torchml.fit(Forecaster(24), noise(30))
-    model = torchml.fit(quick(), henon(200))
+        torchml.fit(Forecaster(24, robust=False), noise(30))
+    model = torchml.fit(quick(robust=False), henon(200))
     with pytest.raises(ValueError, match=f"last {model.span} steps"):
         model.forecast(henon(3))
+
+
+def test_a_warm_start_and_overflowing_values_are_errors():
+    model = torchml.fit(Forecaster(2), noise(30))
+    with pytest.raises(ValueError, match="warm"):
+        torchml.fit(model, noise(30), warm_start=True)
+    with pytest.raises(ValueError, match="large"):
+        torchml.fit(model, noise(30) * 1e200)
 
 
 @pytest.mark.parametrize(("model", "gain"), [(Forecaster(), 1000), (Forecaster.paper(window=2, step=1), 5)])

@@ -26,6 +26,8 @@ from .results import write_table as write_table
 from .rows import Rows as Rows
 from .rows import read_rows as read_rows
 from .scenes import read_scenes as read_scenes
+from .series import SeriesLayout as SeriesLayout
+from .series import read_series as read_series
 from .table import Table as Table
 from .table import format_of as format_of
 from .table import listed as listed

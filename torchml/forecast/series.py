@@ -1,105 +1,114 @@
-"""Rows as they were recorded, made into one row for each step."""
+"""Series with one row for each step of a calendar."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
-from torchml.errors import InputError
-from torchml.forecast.calendars import DAY, NO_DATE, SPARSEST, Calendar, find_calendar
+from torchml.forecast.calendars import DAY, NO_DATE, Calendar
+from torchml.forecast.cycles import MOST_SERIES, choose_periods
+from torchml.forecast.history import aligned_at_end
 
 SHOWN = 3  # times at which a repair was made
 
 
 @dataclass(frozen=True)
 class Series:
-    """Evenly spaced values. The first column is the one to forecast."""
+    """One series or many, laid end to end. `repair` makes them from rows as they were recorded."""
 
-    values: pd.DataFrame  # indexed by time
-    observed: np.ndarray  # False where the first column was filled in
+    values: pd.DataFrame  # the column to forecast, with NaN in its gaps, then the inputs, and the known ones last
+    ids: pd.DataFrame  # a row for each series. A lone one needs no columns.
+    starts: np.ndarray  # each series' first step of the calendar
+    lengths: np.ndarray
+    future: np.ndarray  # (series, steps ahead, known inputs)
     calendar: Calendar
-    repairs: pd.DataFrame  # `time` and `repair`, a row for each
-    out_of_order: int  # rows that were earlier than the row above
-    start: int  # the calendar's step that is the first of `values`
+    repairs: pd.DataFrame  # `series` (its number), `time` and `repair`, a row for each
+    remarks: list[str]
+    out_of_order: int  # rows that were earlier than the series' row above
 
-    def following(self, horizon: int) -> pd.Index:
-        """The times of the next steps."""
-        return self.calendar.first(self.start + len(self.values) + horizon)[-horizon:]
+    def __len__(self) -> int:
+        return len(self.lengths)
 
-    def labels(self, times: Iterable[Any]) -> pd.Index:
+    @property
+    def name(self) -> str:
+        return str(self.values.columns[0])
+
+    @property
+    def known(self) -> list[str]:
+        """The inputs whose future is known."""
+        return list(self.values.columns[self.values.shape[1] - self.future.shape[2] :])
+
+    def histories(self, filled: bool = False) -> list[np.ndarray]:
+        """What a forecaster takes. `filled` draws a straight line across each gap."""
+        values = self.values.interpolate() if filled else self.values
+        return np.split(values.to_numpy(float), self.lengths.cumsum()[:-1])
+
+    def periods(self) -> list[float]:
+        """The lengths of the cycles to model: those of the calendar, unless the values show another."""
+        values, lengths = torch.tensor(self.values.iloc[:, :1].to_numpy(float)), torch.tensor(self.lengths)
+        longest = lengths.argsort(descending=True, stable=True)[:MOST_SERIES]
+        rows = aligned_at_end(values, lengths.cumsum(0)[longest], lengths[longest], int(lengths.max()))
+        return choose_periods(rows[..., 0], list(self.calendar.cycles))
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """Each row's series."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """Each row's step of the calendar."""
+        first_rows = self.lengths.cumsum() - self.lengths
+        return np.arange(len(self.values)) + (self.starts - first_rows)[self.numbers]
+
+    def following(self, horizon: int) -> np.ndarray:
+        """(series, horizon): the next steps of each."""
+        return (self.starts + self.lengths)[:, None] + np.arange(horizon)
+
+    def times(self, steps: np.ndarray) -> pd.Index:
+        """The times of these steps of the calendar."""
+        return self.calendar.first(int(steps.max(initial=1)) + 1)[steps.ravel()]
+
+    def labels(self, times: Any) -> pd.Index:
         """`times` as they are written: without a date or a time of day where the series has none."""
-        first, last = self.values.index[[0, -1]]
-        if not isinstance(first, pd.Timestamp):
-            return pd.Index(times)
-        if first.normalize() == NO_DATE and last - first < len(self.values) * DAY / 2:
-            return pd.DatetimeIndex(times).strftime("%H:%M:%S")
-        return self.values.index[:2].append(pd.DatetimeIndex(times)).astype(str)[2:]
+        n_steps = max(int((self.starts + self.lengths).max()), 2)
+        own = self.calendar.first(n_steps)
+        if not isinstance(own, pd.DatetimeIndex):
+            return pd.Index(times).astype(own.dtype)
+        codes, distinct = pd.factorize(pd.DatetimeIndex(times))
+        if own[0].normalize() == NO_DATE and own[-1] - own[0] < n_steps * DAY / 2:
+            return distinct.strftime("%H:%M:%S")[codes]
+        return own[:2].append(distinct).astype(str)[2:][codes]
+
+    def beside_ids(self, numbers: np.ndarray, columns: dict[str, Any]) -> pd.DataFrame:
+        """`columns` after the ids of the series with these `numbers`."""
+        ids = self.ids.iloc[numbers].reset_index(drop=True)
+        ids = ids.rename(columns={name: f"{name}_input" for name in columns})
+        return ids.assign(**{name: np.asarray(values) for name, values in columns.items()})
+
+    def title(self, number: int) -> str:
+        return ", ".join(map(str, self.ids.iloc[number])) if self.ids.shape[1] else self.name
 
     def describe(self) -> Iterator[str]:
-        first, last = self.labels(self.values.index[[0, -1]])
-        yield f"{len(self.values):,} steps of {self.calendar.step}, from {first} to {last}"
+        first, last = self.labels(self.times(np.array([self.starts.min(), (self.starts + self.lengths).max() - 1])))
+        shortest, longest = self.lengths.min(), self.lengths.max()
+        length = f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
+        count = f"{len(self):,} series of " if len(self) > 1 else ""
+        yield f"{count}{length} steps of {self.calendar.step}, from {first} to {last}"
         if self.out_of_order:
             yield f"  sorted by time: {self.out_of_order:,} rows were earlier than the row above"
-        for repair, rows in self.repairs.groupby("repair", sort=False):
-            examples = ", ".join(self.labels(rows["time"].iloc[:SHOWN]).astype(str)) + ", ..." * (len(rows) > SHOWN)
-            yield f"  {repair} ({len(rows):,}): {examples}"
+        yield from (f"  {remark}" for remark in self.remarks)
+        yield from self.describe_repairs(self.repairs)
 
-
-def repair(rows: pd.DataFrame, every: str | None = None) -> Series:
-    """Sort `rows` by their index of times, average repeats and fill gaps, so that no value changes its time.
-
-    `every`, such as "1h" or "MS", first averages the rows over steps of that length.
-
-    >>> repair(pd.DataFrame({"y": [4.0, 1.0, 3.0, 5.0]}, index=[4, 1, 3, 5])).values["y"].tolist()
-    [1.0, 2.0, 3.0, 4.0, 5.0]
-    """
-    out_of_order = int((rows.index[1:] < rows.index[:-1]).sum())
-    rows = rows.sort_index(kind="stable") if every is None else _averaged(rows, every)
-    stamps = rows.index.unique()
-    if len(stamps) < 2 or rows.iloc[:, 0].count() < 2:
-        raise InputError(f"column {rows.columns[0]!r} has values at fewer than two times: a series needs more")
-    calendar = find_calendar(stamps)
-    positions = calendar.positions[stamps.get_indexer(rows.index)]
-    times = calendar.first(positions[-1] + 1)
-    steps = rows.groupby(positions)
-    _refuse_several_series(steps.nunique().iloc[:, 0], times)
-    values = steps.mean().reindex(range(len(times))).set_axis(times)
-
-    observed = values.iloc[:, 0].notna().to_numpy()
-    inside = np.maximum.accumulate(observed) & np.maximum.accumulate(observed[::-1])[::-1]
-    moved = times[positions] != rows.index
-    found = {
-        "moved to the nearest step": times[positions[moved]] if isinstance(times, pd.DatetimeIndex) else times[:0],
-        "repeated times averaged": times[steps.size().loc[lambda n: n > 1].index],
-        "gaps filled": times[inside & ~observed],
-        "gaps in the inputs filled": times[inside & observed & values.isna().any(axis=1).to_numpy()],
-        "empty steps at the ends left out": times[~inside],
-    }
-    repairs = pd.concat([pd.DataFrame({"time": when, "repair": what}) for what, when in found.items()])
-    values = values[inside]
-    if empty := [name for name in values if values[name].isna().all()]:
-        raise InputError(f"column {empty[0]!r} has no values beside those of {values.columns[0]!r}: leave it out")
-    # A gap in an input may be open when a forecast is made, so it is not filled from later values.
-    filled = values.ffill().bfill().assign(**{values.columns[0]: values.iloc[:, 0].interpolate()})
-    return Series(filled, observed[inside], calendar, repairs, out_of_order, int(inside.argmax()))
-
-
-def _averaged(rows: pd.DataFrame, every: str) -> pd.DataFrame:
-    try:
-        start, step = rows.index.min(), pd.tseries.frequencies.to_offset(every)
-        n_steps = (rows.index.max() - start) / (start + 2 * step - (start + step))
-    except (ValueError, TypeError, ZeroDivisionError) as error:
-        raise InputError(f"--every takes dates and a step such as 15min, 1h, 1D, W or MS, not {every!r}") from error
-    if not 0 <= n_steps <= SPARSEST * len(rows):
-        raise InputError(f"--every {every} leaves most steps without a row: give a longer step")
-    return rows.resample(step).mean()
-
-
-def _refuse_several_series(distinct: pd.Series, times: pd.Index) -> None:
-    if (distinct > 1).sum() > max(len(distinct) / 4, 2):
-        raise InputError(
-            f"{(distinct > 1).mean():.0%} of the times, such as {times[(distinct > 1).idxmax()]}, have several "
-            "values, as if the file held several series: keep one, or average them with --every, as in --every 1D"
-        )
+    def describe_repairs(self, repairs: pd.DataFrame) -> Iterator[str]:
+        for repair, rows in repairs.groupby("repair", sort=False):
+            examples = list(self.labels(rows["time"].iloc[:SHOWN]).astype(str))
+            if len(self) > 1:
+                examples = [f"{self.title(n)} at {time}" for n, time in zip(rows["series"], examples, strict=False)]
+            if len(rows) > SHOWN:
+                examples.append("...")
+            yield f"  {repair} ({len(rows):,}): {', '.join(examples)}"

@@ -1,67 +1,124 @@
 """Forecasts and their backtests."""
 
-from typing import Any
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from torchml.plots import figure, plain
 
-COLOURS = {"history": "#333333", "forecast": "#1f6fb4", "autoregression": "#b4532a", "seasonal_naive": "#8a8a8a"}
+DATA, FORECAST, OUTLIER = "#333333", "#1f6fb4", "#c23b22"
+METHODS = {
+    "forecast": ("forecast", FORECAST),
+    "autoregression": ("without maps", "#d98a2b"),
+    "seasonal_naive": ("last cycle repeated", "#6f6f6f"),
+    "naive": ("last value repeated", "#bdbdbd"),
+}
+MOST_MARKERS = 30
 
 
-def outlook(
-    history: Tensor, forecast: Tensor, lower: Tensor, upper: Tensor, times: Any = None, name: str = ""
-) -> Figure:
+class Course(NamedTuple):
     """One series and what follows it. `times` has an entry for each step of both."""
-    times = np.arange(-len(history), len(forecast)) + 1 if times is None else np.asarray(times)
-    past, future = times[: len(history)], times[len(history) - 1 :]
-    forecast, lower, upper = (np.r_[history[-1].item(), each.numpy()] for each in (forecast, lower, upper))
-    made = figure(10, 4)
-    axes = made.subplots()
-    axes.plot(past, history, color=COLOURS["history"], linewidth=1, label="history")
-    axes.plot(future, forecast, color=COLOURS["forecast"], marker="." if len(future) < 30 else "", label="forecast")
-    axes.fill_between(future, lower, upper, color=COLOURS["forecast"], alpha=0.2, linewidth=0, label="interval")
-    _finish(axes, times, name)
+
+    name: str
+    times: np.ndarray
+    history: np.ndarray
+    outliers: np.ndarray
+    forecast: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+class Tested(NamedTuple):
+    name: str
+    times: np.ndarray
+    truth: np.ndarray
+    forecast: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def outlook(history: Tensor, forecast: Tensor, lower: Tensor, upper: Tensor) -> Figure:
+    """One series without a calendar, and its 90% interval."""
+    times = np.arange(-len(history), len(forecast)) + 1
+    past, *ahead = (each.numpy() for each in (history, forecast, lower, upper))
+    return outlooks([Course("the series", times, past, np.zeros(len(past), bool), *ahead)], 0.9)
+
+
+def outlooks(courses: Iterable[Course], coverage: float) -> Figure:
+    courses = list(courses)
+    n_columns = 1 if len(courses) < 4 else 2
+    n_rows = math.ceil(len(courses) / n_columns)
+    made = figure(10 + 2 * (n_columns - 1), 1.8 + 2.4 * n_rows)
+    for number, course in enumerate(courses, 1):
+        axes = made.add_subplot(n_rows, n_columns, number)
+        past, future = np.split(course.times, [len(course.history)])
+        axes.plot(past, course.history, color=DATA, linewidth=1, marker=_marker(past), label="history")
+        if course.outliers.any():
+            axes.plot(past[course.outliers], course.history[course.outliers], "x", color=OUTLIER, label="outlier")
+        _draw_forecast(axes, future, course.forecast, course.lower, course.upper, coverage)
+        steps = "step" if len(future) == 1 else f"{len(future):,} steps"
+        _finish(axes, f"{plain(course.name)}: the next {steps}", course.times)
+    _legend(made)
     return made
 
 
-def backtest(
-    times: Any, truth: Tensor, forecasts: dict[str, Tensor], lower: Tensor, upper: Tensor, name: str
-) -> Figure:
-    """Tensors of (origins, horizon): the last step of the latest forecasts, and each method's error by step.
+def backtest(errors: dict[str, np.ndarray], course: Tested | None, coverage: float) -> Figure:
+    """Each method's error by the steps ahead, and for a lone series its forecasts beside what happened."""
+    made = figure(7 if course is None else 12, 4.2)
+    if course is None:
+        by_step = made.subplots()
+    else:
+        over_time, by_step = made.subplots(1, 2, width_ratios=[2.2, 1])
+        over_time.plot(course.times, course.truth, color=DATA, linewidth=1, label="actual")
+        _draw_forecast(over_time, course.times, course.forecast, course.lower, course.upper, coverage)
+        _finish(over_time, f"{plain(course.name)}: forecasts of steps that the model had not seen", course.times)
 
-    `times` are those of each origin's last step.
-    """
-    made = figure(12, 4)
-    course, errors = made.subplots(1, 2, width_ratios=[2.2, 1])
-    shown = (~truth[:, -1].isnan()).nonzero()[-200:, 0]
-    times = np.asarray(times)[shown.numpy()]
-    course.plot(times, truth[shown, -1], color=COLOURS["history"], linewidth=1, label="actual")
-    course.plot(times, forecasts["forecast"][shown, -1], color=COLOURS["forecast"], linewidth=1, label="forecast")
-    band = lower[shown, -1], upper[shown, -1]
-    course.fill_between(times, *band, color=COLOURS["forecast"], alpha=0.2, linewidth=0, label="interval")
-    course.set_title(f"Forecasts of step {truth.shape[1]}", loc="left")
-    _finish(course, times, name)
-
-    steps = np.arange(1, truth.shape[1] + 1)
-    for method, forecast in forecasts.items():
-        style = {"color": COLOURS[method], "marker": "o" if len(steps) < 15 else "", "label": method.replace("_", " ")}
-        errors.plot(steps, (forecast - truth).abs().nanmean(0), **style)
-    errors.set(xlabel="steps ahead", ylim=0)
-    errors.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    errors.set_title("Mean absolute error", loc="left")
-    _finish(errors, steps, "")
+    steps = np.arange(1, len(errors["forecast"]) + 1)
+    for name, values in reversed(errors.items()):
+        label, colour = METHODS[name]
+        by_step.plot(steps, values, color=colour, marker=_marker(steps), label=label)
+    by_step.set(xlabel="steps ahead", ylim=0)
+    _finish(by_step, "Mean absolute error", steps)
+    _legend(made)
     return made
 
 
-def _finish(axes: Axes, times: np.ndarray, name: str) -> None:
+def _draw_forecast(
+    axes: Axes, times: np.ndarray, forecast: np.ndarray, lower: np.ndarray, upper: np.ndarray, coverage: float
+) -> None:
+    axes.plot(times, forecast, color=FORECAST, linewidth=1.2, marker=_marker(times), label="forecast")
+    label = f"{coverage * 100:g}% interval"
+    if len(times) == 1:
+        axes.vlines(times, lower, upper, color=FORECAST, alpha=0.2, linewidth=8, label=label)
+    else:
+        axes.fill_between(times, lower, upper, color=FORECAST, alpha=0.2, linewidth=0, label=label)
+
+
+def _marker(times: np.ndarray) -> str:
+    return "." if len(times) < MOST_MARKERS else ""
+
+
+def _finish(axes: Axes, title: str, times: np.ndarray) -> None:
     if times.dtype.kind == "M":
-        axes.xaxis.set_major_locator(locator := AutoDateLocator())
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    axes.set_ylabel(plain(name))
+    elif times.dtype.kind == "i":
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    axes.set_title(title, loc="left")
     axes.spines[["right", "top"]].set_visible(False)
-    axes.legend(frameon=False)
+
+
+def _legend(made: Figure) -> None:
+    """One for all the panels, below them, where it hides no data."""
+    entries = {}
+    for axes in made.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    made.legend(entries.values(), entries, loc="outside lower center", ncols=len(entries), frameon=False)

@@ -1,4 +1,5 @@
 from .eeg import eeg_report as eeg_report
+from .forecast import forecast_report as forecast_report
 from .ica import Sources as Sources
 from .ica import ica_report as ica_report
 from .ica import subjects_report as subjects_report

@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
-from torchml.errors import InputError
 
 CUTS = (0.55, 0.7, 0.85)  # each fold trains on this share of the series, and is tested up to the next cut
-HELD_OUT_ORIGINS, HELD_OUT_VALUES = 6000, 400_000
+FEWEST_HELD_OUT, MOST_HELD_OUT, HELD_OUT_VALUES = 200, 6000, 400_000
+FEWEST_TO_TRAIN = 10  # steps
+WORST_ERROR = 1e100  # whose square is still finite
 
 
 def length_needed(horizon: int) -> int:
     """The shortest series that leaves something to train on and a whole horizon to test on."""
-    return horizon + max(horizon, 10)
+    return horizon + max(horizon, FEWEST_TO_TRAIN)
 
 
 class Rows(NamedTuple):
@@ -53,17 +54,12 @@ class Windows:
 
         testable = observed[(observed >= self.cuts[0] - 1)]
         testable = testable[(self.seen[testable] >= self.longest) & (self.left[testable] > 0)]
-        limit = min(max(HELD_OUT_VALUES // (horizon * values.shape[1]), 200), HELD_OUT_ORIGINS)
+        limit = min(max(HELD_OUT_VALUES // (horizon * values.shape[1]), FEWEST_HELD_OUT), MOST_HELD_OUT)
         self.held_out = self.some(testable, limit)
         edges = torch.searchsorted(self.held_out, torch.tensor(self.cuts, device=self.device) - 1).tolist()
         self.folds = [slice(start, stop) for start, stop in pairwise(edges)]
         self.truth = self.future(self.held_out, horizon)
         self.known = self.future_weights(self.held_out, horizon) > 0
-        if not self.known.any(0).all():
-            raise InputError(
-                f"the later part of the data has too few observed steps in a row to test a horizon of "
-                f"{horizon}: give more data or a shorter horizon"
-            )
 
     def past(self, origins: Tensor, lags: Tensor, values: Tensor | None = None) -> Tensor:
         """(origins, *lags, series): the values `lags` steps before each origin."""
@@ -80,7 +76,7 @@ class Windows:
 
     def future_weights(self, origins: Tensor, reach: int) -> Tensor:
         inside = torch.arange(reach, device=self.device) < self.left[origins, None]
-        return self.future(origins, reach, self.weights[:, None])[..., 0] * inside
+        return self.future(origins, reach, self.weights[:, None])[..., 0].where(inside, 0)
 
     def rows(self, span: int, reach: int, limit: int) -> Rows:
         """At most `limit` origins with `span` steps of past and `reach` of future."""
@@ -94,8 +90,8 @@ class Windows:
     def errors(self, forecasts: Tensor) -> Tensor:
         """The misses of (..., held-out origins, reach, series), and 0 where the truth is not known."""
         reach = forecasts.shape[-2]
-        misses = (self.truth[:, :reach] - forecasts).nan_to_num(1e100).clamp(-1e100, 1e100)
-        return misses * self.known[:, :reach, None]
+        misses = (self.truth[:, :reach] - forecasts).nan_to_num(WORST_ERROR).clamp(-WORST_ERROR, WORST_ERROR)
+        return misses.where(self.known[:, :reach, None], 0)
 
     def some(self, origins: Tensor, limit: int) -> Tensor:
         if len(origins) <= limit:
@@ -107,29 +103,32 @@ class Windows:
 def ridge(x: Tensor, y: Tensor, weights: Tensor, counts: Sequence[int], penalties: Tensor) -> Tensor:
     """B = (X'WX + diag(penalty))^-1 X'WY on the first `counts[f]` rows, for each fold f and penalty.
 
-    `x` is (rows, inputs), `y` is (folds or 1, rows, outputs) and `penalties` is (penalties, inputs). The
-    result is (folds, penalties, inputs, outputs). Each fold adds its new rows to the sums of the last.
+    `x` is (..., rows, inputs), `y` is (folds or 1, ..., rows, outputs) and `penalties` is (penalties, ..., inputs).
+    The result is (folds, penalties, ..., inputs, outputs). Each fold adds its new rows to the sums of the last.
     """
-    weighted = x if (weights == 1).all() else x * weights[:, None]
-    gram, solutions = x.new_zeros(x.shape[1], x.shape[1]), []
-    for (start, stop), target in zip(pairwise([0, *counts]), y.expand(len(counts), -1, -1), strict=True):
-        gram.addmm_(weighted[start:stop].T, x[start:stop])
-        systems = gram.repeat(len(penalties), 1, 1)
-        systems.diagonal(dim1=1, dim2=2).add_(penalties + 1e-13 * gram.diagonal())  # above its rounding
+    weighted = (x * weights[:, None]).mT
+    gram, solutions = x.new_zeros(*x.shape[:-2], x.shape[-1], x.shape[-1]), []
+    for (start, stop), target in zip(pairwise([0, *counts]), y.expand(len(counts), *y.shape[1:]), strict=True):
+        gram += weighted[..., start:stop] @ x[..., start:stop, :]
+        systems = gram.expand(len(penalties), *gram.shape).clone()
+        rounding = 1e-13 * gram.diagonal(dim1=-2, dim2=-1)
+        systems.diagonal(dim1=-2, dim2=-1).add_(penalties + rounding)
         factors = torch.linalg.cholesky_ex(systems).L
-        half = torch.linalg.solve_triangular(factors, weighted[:stop].T @ target[:stop], upper=False)
+        half = torch.linalg.solve_triangular(factors, weighted[..., :stop] @ target[..., :stop, :], upper=False)
         solutions.append(torch.linalg.solve_triangular(factors.mT, half, upper=True))
     return torch.stack(solutions)
 
 
 def choose_shares(errors: Tensor, rounds: int) -> Tensor:
-    """Weights of the candidates (candidates, errors) whose mean errs least (Caruana et al. 2004).
+    """Weights whose mean of `errors` (columns, candidates, errors) is least, for each column (Caruana et al. 2004).
 
     Each round adds the candidate that helps most, perhaps one that is already in. Equal parts overfit
     the held-out errors far less than free weights do.
     """
-    products = errors @ errors.T
-    picks = torch.zeros_like(products[0])
+    products = errors @ errors.mT
+    picks = torch.zeros_like(products[:, 0])
+    candidates = torch.arange(errors.shape[1], device=errors.device)
     for _ in range(rounds):
-        picks[(2 * products @ picks + products.diagonal()).argmin()] += 1
-    return picks / picks.sum()
+        growth = 2 * (products @ picks[..., None])[..., 0] + products.diagonal(dim1=1, dim2=2)
+        picks += (candidates == growth.argmin(1, keepdim=True)).to(picks.dtype)
+    return picks / rounds

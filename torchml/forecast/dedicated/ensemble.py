@@ -6,8 +6,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from torchml.forecast.linear import linear_forecast
-from torchml.forecast.local import Design, LocalModels
+from torchml.forecast.dedicated.linear import linear_forecast
+from torchml.forecast.dedicated.local import Design, LocalModels
 from torchml.learned import Learned, empty, frozen
 
 

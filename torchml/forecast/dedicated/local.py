@@ -1,6 +1,5 @@
 """A recurrent map of a series' windows, with a linear model for each unit (Koskela et al. 1998)."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
@@ -8,14 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from torchml.forecast.windows import Rows, Windows, ridge
+from torchml.forecast.dedicated.windows import Rows, Windows, ridge
+from torchml.forecast.shared import FINAL_RADIUS, lattice
 from torchml.learned import Learned, empty, frozen
 from torchml.som.recurrent import leaky_average
 from torchml.som.som import SOM
 from torchml.som.stack import SOMStack
 
-FINAL_RADIUS = 0.2  # narrow: the units should cover the windows, and order matters little
 MOST_WINDOWS = 14  # that the leaky average looks back over
+TIME_CONSTANTS = 3  # after which a window has faded to 5%
 OLDEST_WEIGHT = 0.15  # of a blended map's window: the latest values say most about what comes next
 WIDTH = 3.0  # of a unit's Gaussian, times the squared distance to its neighbours
 
@@ -28,7 +28,7 @@ class Design(NamedTuple):
     leak: float = 1.0  # a; 1 forgets all but the latest window
     step: int = 1  # s, between the windows that are averaged
     spacing: int = 1  # between the values in a window
-    view: str = "level"  # what the map sees: the values, their "change" since, or the "shape" of their steps
+    view: str = "level"  # what the map sees: the values, their "change", their steps' "shape", or their "roughness"
     blend: bool = False  # all units answer, by nearness, in place of the winner alone
     corrects: bool = False  # it forecasts the error of the global model
     inputs: int = 0  # how many values the models take, if not the window
@@ -81,11 +81,13 @@ class LocalModels(Learned):
 
     def lay_out(self, windows: Windows) -> Self:
         """Settle which steps of the past it reads."""
-        design, extra = self.design, int(self.design.view != "level")
-        window = torch.arange(design.window + extra) * design.spacing
-        fit = 1 + (windows.longest - 1 - int(window[-1])) // design.step
-        ages = torch.arange(1 if design.leak == 1 else max(min(round(3 / design.leak), MOST_WINDOWS, fit), 1))
-        age = torch.arange(int(design.view == "change"), len(window)) / design.window
+        design = self.design
+        n_values = design.window if design.view == "level" else design.window + 1  # differences take one more
+        window = torch.arange(n_values) * design.spacing
+        n_that_fit = 1 + (windows.longest - 1 - int(window[-1])) // design.step
+        n_remembered = 1 if design.leak == 1 else min(round(TIME_CONSTANTS / design.leak), MOST_WINDOWS, n_that_fit)
+        ages = torch.arange(max(n_remembered, 1))
+        age = torch.arange(1 if design.view == "change" else 0, len(window)) / design.window
         self.keep(
             map_lags=ages[:, None] * design.step + window,
             lags=torch.arange(design.inputs) if design.inputs else window,
@@ -201,8 +203,7 @@ def train_maps(windows: Windows, maps: Sequence[LocalModels], key: int) -> None:
     origins = windows.rows(max(each.span for each in maps), 0, max(3000, 50 * units)).origins
     views = [each.seen_at(windows, origins).float() for each in maps]
     width = max(view.shape[1] for view in views)
-    height = max(side for side in range(1, math.isqrt(units) + 1) if units % side == 0)
-    shape = height, units // height
+    shape = lattice(units)
     stack = SOMStack([SOM(shape, init="sample", final_radius=FINAL_RADIUS, seed=key + n) for n in range(len(maps))])
     data = stack.read(torch.stack([pad(view, (0, width - view.shape[1])) for view in views]))
     stack.fit_to(data.seeded(windows.data.seed))

@@ -1,24 +1,25 @@
 """Which of a table's columns tell the time, and the times that they tell."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from datetime import UTC, timezone, tzinfo
+from itertools import takewhile
+from weakref import WeakKeyDictionary
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 
+from torchml.files.table import Table
 from torchml.forecast.calendars import NO_DATE
 
-if TYPE_CHECKING:
-    from torchml.files.table import Table
-
 PARTS = ("year", "month", "day", "hour", "minute", "second")
+
+_read: WeakKeyDictionary[Table, dict[tuple[str, ...], pd.Index]] = WeakKeyDictionary()  # parsing dates is slow
 
 
 def time_columns(table: Table) -> list[str]:
     """A date, a date and a time of day, a year and a month and so on, a count of steps, or none."""
     by_key = {name.strip().lower(): name for name in table.names}
-    numbers = [name for name in table.names if _values(table, name) is not None]
+    numbers = [name for name in table.names if table.is_numeric(name)]
     if dates := [name for name in table.named("clock") if name not in numbers]:
         clocks = [name for name in dates if is_clock(table.times(name))] if len(dates) > 1 else []
         days = [name for name in dates if name not in clocks]
@@ -26,21 +27,30 @@ def time_columns(table: Table) -> list[str]:
         if hours and table.times(days[0]).is_unique:
             hours = []
         return days[:1] + (clocks + hours)[:1]
-    named = [by_key[part] for part in PARTS[: [*(part in by_key for part in PARTS), False].index(False)]]
+    named = [by_key[part] for part in takewhile(by_key.__contains__, PARTS)]
     if len(named) > 1:
         return named
     first = [values for name in table.names[:3] if (values := _values(table, name)) is not None]
     if not table.has_header and len(first) == 3 and _within(first[0], 1000, 2200) and _within(first[1], 1, 12):
         return table.names[: 3 if _within(first[2], 1, 31) and len(table.names) > 3 else 2]
-    counter = table.names[0] in numbers and table.kinds[table.names[0]] in ("counter", "identifier")
-    counts = counter and len(set(np.diff(first[0]))) == 1
-    return table.named("clock")[:1] or named or table.names[: int(counts)]
+    if clock := table.named("clock")[:1] or named:
+        return clock
+    is_counter = table.names[0] in numbers and table.kinds[table.names[0]] in ("counter", "identifier")
+    steps = np.unique(np.diff(first[0])) if is_counter else []
+    return table.names[:1] if len(steps) == 1 and steps[0] != 0 else []
 
 
 def read_times(table: Table, names: list[str]) -> pd.Index:
     """A time for each row, missing where a cell is blank. Without columns, the rows are counted from 1."""
     if not names:
         return pd.RangeIndex(1, len(table) + 1)
+    known = _read.setdefault(table, {})
+    if tuple(names) not in known:
+        known[tuple(names)] = _times(table, names)
+    return known[tuple(names)]
+
+
+def _times(table: Table, names: list[str]) -> pd.Index:
     first = _values(table, names[0])
     if (
         first is None
@@ -49,7 +59,7 @@ def read_times(table: Table, names: list[str]) -> pd.Index:
     ):
         times = table.times(names[0])
         if len(names) == 1:
-            return _day_after_day(times) if is_clock(times) else times
+            return _day_after_day(times) if is_clock(times) else _in_zone(times, table.offsets(names[0]))
         hours = _values(table, names[1])
         return times + (table.times(names[1]) - NO_DATE if hours is None else pd.to_timedelta(hours, "h"))
     if len(names) == 1:
@@ -61,6 +71,25 @@ def read_times(table: Table, names: list[str]) -> pd.Index:
 def is_clock(times: pd.Index) -> bool:
     """Whether these times came without dates."""
     return isinstance(times, pd.DatetimeIndex) and times.min().normalize() == NO_DATE == times.max().normalize()
+
+
+def _in_zone(local: pd.DatetimeIndex, offsets: pd.TimedeltaIndex | None) -> pd.DatetimeIndex:
+    """Times in a zone that has these offsets from UTC, so that a forecast goes on into summer time as they did."""
+    if offsets is None:
+        return local
+    universal = (local - offsets).tz_localize(UTC)
+    return universal.tz_convert(_zone(pd.Series(offsets, universal)[universal.notna()].sort_index()))
+
+
+def _zone(offsets: pd.Series) -> tzinfo:
+    """A zone with the same offsets on both sides of each change. Failing that, the latest offset holds."""
+    changes = (offsets != offsets.shift()) | (offsets != offsets.shift(-1))
+    witnesses = offsets[changes]
+    for name in sorted(available_timezones()) if offsets.nunique() > 1 else []:
+        zone = ZoneInfo(name)
+        if all(time.astimezone(zone).utcoffset() == offset for time, offset in witnesses.items()):
+            return zone
+    return timezone(offsets.iloc[-1].to_pytimedelta())
 
 
 def _day_after_day(clocks: pd.DatetimeIndex) -> pd.DatetimeIndex:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from torchml.forecast.local import Design
+from torchml.forecast.dedicated.local import Design
 
 SIZES = (1, 4, 16, 64, 144)
 ROWS_PER_UNIT, ROWS_PER_PHASE_UNIT = 10, 100
@@ -50,7 +50,7 @@ class Designs:
         if not windows:
             windows = [(1, 1), (2, 1)] if self.n_series > 1 or self.longest < 16 else []
             windows += [(4, 1), (8, 1), (16, 1), (8, 3)] + [(12, round(m / 12)) for m in self.periods if m >= 20]
-        uses = [("level", False), ("level", True), ("change", True)][: 3 if choices.linear else 1]
+        uses = [("level", False), ("level", True), ("change", True)] if choices.linear else [("level", False)]
         leak, step = (choices.leaks or [1.0])[0], (choices.steps or [0])[0]
         for (window, spacing), (view, corrects) in product(windows, uses):
             yield Design(window, units, leak, step or spacing, spacing, view, choices.blend, corrects)

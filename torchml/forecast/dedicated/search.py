@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from torchml.errors import InputError
-from torchml.forecast.designs import Choices, Designs
-from torchml.forecast.ensemble import Ensemble, departure
-from torchml.forecast.linear import Autoregression, fit_autoregression
-from torchml.forecast.local import Design, LocalModels, train_maps
-from torchml.forecast.windows import Rows, Windows, choose_shares
+from torchml.forecast.dedicated.designs import Choices, Designs
+from torchml.forecast.dedicated.ensemble import Ensemble, departure
+from torchml.forecast.dedicated.linear import Autoregression, fit_autoregression
+from torchml.forecast.dedicated.local import Design, LocalModels, train_maps
+from torchml.forecast.dedicated.windows import Rows, Windows, choose_shares
 from torchml.learner import Steps
 from torchml.limits import require_memory
 
@@ -21,6 +21,13 @@ SMALLEST_PENALTY = 1e-9
 PROMOTED = (5, 3)  # how many designs go on to the next size, and to those after it
 WORTHWHILE = 0.97  # of the error before, for a still larger size to be tried
 LUCK = 1.5  # standard errors by which the best of many trials wins when none is any good
+CLEAR_GAIN = 0.7  # in the logarithm of the loss: halving it is no luck
+FEWEST_SPELLS, MOST_SPELLS = 3, 12  # of the held-out steps, over which a gain must hold
+FIRST_SIZE = 16  # units, at which all designs are tried
+BOUND = 1.5  # times the global model's largest error, beyond which no map may move its forecast
+UNBOUNDED = 1e30
+EXACT = 1e-16  # a loss that leaves nothing to learn
+SAMPLE = 4000  # origins
 
 
 class Trial(NamedTuple):
@@ -49,16 +56,16 @@ class Search:
         self.baseline = torch.cat([self._linear_at(windows.held_out[fold], number) for number, fold in folds])
         self.linear_errors = windows.errors(self.baseline)
         self.linear_loss = self.linear_errors.square().mean((0, 1)) + 1e-20
-        origins = windows.rows(self.linear.span, reach, 4000).origins
+        origins = windows.rows(self.linear.span, reach, SAMPLE).origins
         misses = torch.cat([self.linear_errors, windows.future(origins, reach) - self._linear_at(origins, -1)])
-        self.bound = 1.5 * misses.abs().amax(0) if choices.linear else torch.full_like(misses[0], 1e30)
+        self.bound = BOUND * misses.abs().amax(0) if choices.linear else torch.full_like(misses[0], UNBOUNDED)
 
     def steps(self) -> Steps:
         """Try designs in rounds. The maps of a round are trained together."""
-        if self.choices.linear and (self.linear_loss.max() < 1e-16 or not self.choices.n_maps):
+        if self.choices.linear and (self.linear_loss.max() < EXACT or not self.choices.n_maps):
             return
         designs, sizes = self.designs, self.designs.sizes
-        size = max((n for n in sizes if n <= 16), default=sizes[0])
+        size = max((n for n in sizes if n <= FIRST_SIZE), default=sizes[0])
         yield from self._try(designs.first(size))
         yield from self._try(other for trial in self.best(4) for other in designs.with_memory(trial.models.design))
         yield from self._try(t.models.design._replace(units=n) for t in self.best(3) for n in sizes if n < size)
@@ -72,7 +79,7 @@ class Search:
                 break
             before, n_tried = parents[0].loss, len(self.trials)
             penalties = {trial.models.design._replace(units=larger): trial.penalty for trial in parents}
-            yield from self._try(list(filter(designs.affordable, penalties))[: PROMOTED[number > 0]], penalties)
+            yield from self._try(list(filter(designs.affordable, penalties))[: PROMOTED[min(number, 1)]], penalties)
             parents = sorted(self.trials[n_tried:], key=lambda trial: trial.loss)
         if not self.trials and (self.choices.windows or not self.choices.linear):
             raise InputError(
@@ -85,8 +92,11 @@ class Search:
 
     def conclude(self, horizon: int) -> tuple[Ensemble, Tensor]:
         """The best mean of the trials, fitted on all rows, and its held-out errors over `horizon` steps."""
-        pool = torch.stack([trial.errors for trial in self.trials] + [self.linear_errors] * self.choices.linear)
-        shares = torch.stack([self._shares(errors) for errors in pool.unbind(3)], 1)
+        candidates = [trial.errors for trial in self.trials]
+        if self.choices.linear:
+            candidates.append(self.linear_errors)
+        pool = torch.stack(candidates)
+        shares = self._shares(pool.movedim(3, 0)).T
         if horizon == self.reach:
             return self._fit(shares, [-1])[0], torch.einsum("mnhd,md->nhd", pool, shares)
         *earlier, final = self._fit(shares, range(len(self.windows.cuts)))
@@ -98,21 +108,25 @@ class Search:
         return final, self.windows.errors(torch.cat(forecasts))
 
     def _shares(self, errors: Tensor) -> Tensor:
-        """For one series. The global model, which is last, keeps what the maps have not clearly earned."""
-        shares = choose_shares(errors.flatten(1), max(self.choices.n_maps, 1))
+        """(series, candidates). The global model, which is last, keeps what the maps have not clearly earned."""
+        shares = choose_shares(errors.flatten(2), max(self.choices.n_maps, 1))
         if not self.choices.linear:
             return shares
-        squares = torch.stack([errors[-1], torch.tensordot(shares, errors, 1)]).square().sum(2)
-        spells = squares.tensor_split(min(max(squares.shape[1] // (2 * self.reach), 3), 12), dim=1)
-        gains = torch.stack([(spell.sum(1) + 1e-300).log() for spell in spells]).diff().neg()
-        evidence = (gains.mean() / gains.std() * len(gains) ** 0.5).nan_to_num(0).clamp(min=0)
-        shares *= (1 - (LUCK / evidence) ** 2).clamp(min=0) if gains.mean() < 0.7 else 1
-        shares[-1] += 1 - shares.sum()
+        mixed = torch.einsum("dm,dmnh->dnh", shares, errors)
+        squares = torch.stack([errors[:, -1], mixed]).square().sum(3)
+        n_spells = min(max(squares.shape[2] // (2 * self.reach), FEWEST_SPELLS), MOST_SPELLS)
+        losses = torch.stack([spell.sum(2) for spell in squares.tensor_split(n_spells, dim=2)], 2)
+        without_maps, with_maps = (losses + 1e-300).log()
+        gains = without_maps - with_maps
+        evidence = (gains.mean(1) / gains.std(1) * n_spells**0.5).nan_to_num(0).clamp(min=0)
+        earned = (1 - (LUCK / evidence) ** 2).clamp(min=0).where(gains.mean(1) < CLEAR_GAIN, 1)
+        shares = shares * earned[:, None]
+        shares[:, -1] += 1 - shares.sum(1)
         return shares
 
     def _fit(self, shares: Tensor, folds: Sequence[int]) -> list[Ensemble]:
         shares = shares[: len(self.trials)]
-        chosen = [trial for trial, share in zip(self.trials, shares, strict=True) if share.any()]
+        chosen = [trial for trial, is_used in zip(self.trials, shares.any(1).tolist(), strict=True) if is_used]
         solutions = [self._solve(trial.models, [trial.penalty], folds)[:, 0] for trial in chosen]
         ensembles = [Ensemble([trial.models.design for trial in chosen]).to(self.bound) for _ in folds]
         for number, (ensemble, fold) in enumerate(zip(ensembles, folds, strict=True)):

@@ -1,0 +1,110 @@
+"""Tables of many series, of transactions, and with a future."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from torchml import files
+
+DAYS = pd.date_range("2023-01-01", periods=60)
+LEVELS = {"007": 10, "B": 100, "C": 1000}
+
+
+def forecast(shell, table, options=""):
+    table.to_csv("in.csv", index=False)
+    shell.succeeds(f"forecast in.csv --out run --overwrite {options}")
+    return pd.read_csv("run/forecast.csv", dtype={"shop": str})
+
+
+def long(times=DAYS, levels=LEVELS):
+    random = np.random.default_rng(0)
+    parts = [{"shop": name, "ds": times, "y": random.poisson(level, len(times))} for name, level in levels.items()]
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    ("table", "following"),
+    [(long(), "2023-03-02"), (long().drop(range(45)), "2023-03-02"), (long(range(1, 61)), 61)],
+    ids=["dates", "one starts late", "steps"],
+)
+def test_each_id_gets_its_forecast(shell, table, following):
+    found = forecast(shell, table)
+    assert list(found) == ["shop", "time", "forecast", "lower", "upper"] and set(found["time"]) == {following}
+    assert found.set_index("shop")["forecast"].to_dict() == pytest.approx(LEVELS, rel=0.3)
+
+
+def test_a_wide_table_is_forecast_whole_and_its_model_serves_other_series(shell):
+    found = forecast(shell, long().pivot(index="ds", columns="shop", values="y").reset_index(), "--no-backtest")
+    assert found["forecast"].tolist() == pytest.approx([10, 100, 1000], rel=0.3) and found["series"][2] == "C"
+    long(levels={"new": 5e6, "newer": 50}).to_csv("other.csv", index=False)
+    shell.succeeds("apply run other.csv --out again")
+    assert pd.read_csv("again/forecast.csv")["forecast"].tolist() == pytest.approx([5e6, 50], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("change", "ids"),
+    [
+        (lambda table: table.assign(shop=np.repeat([3, 17, 18], 60)), ["shop"]),
+        (lambda table: table.assign(shop=np.repeat([3, 17, 18], 60)).sort_values("ds"), ["shop"]),
+        (lambda table: pd.concat([table.assign(item="x"), table.assign(item="y")]), ["shop", "item"]),
+        (lambda table: table[:60].assign(shop=np.resize(["sun", "rain"], 60)), []),
+    ],
+)
+def test_the_ids_are_found(tmp_path, change, ids):
+    change(long()).to_csv(tmp_path / "in.csv", index=False)
+    layout = files.SeriesLayout.find(files.read_table(tmp_path / "in.csv"), 1, None, None, None, None)
+    assert (layout.ids, layout.columns) == (ids, ["y"])
+
+
+def test_days_keep_their_zone_across_summer_time(shell):
+    days = pd.date_range("2024-03-01", "2024-10-24", tz="Europe/Berlin")
+    table = pd.DataFrame({"time": days, "y": 100 + 50 * (days.day_of_week == 0)})
+    found = forecast(shell, table, "--horizon 4 --no-backtest")
+    assert found["time"][[0, 3]].tolist() == ["2024-10-25 00:00:00+02:00", "2024-10-28 00:00:00+01:00"]
+    assert found["forecast"].tolist() == pytest.approx([100, 100, 100, 150], rel=0.01)
+
+
+def test_the_calendar_tells_the_cycle_of_two_years(shell):
+    sales = np.resize([80, 78, 90, 95, 98, 112, 120, 114, 102, 106, 138, 220], 24) + np.arange(24) % 5
+    table = pd.DataFrame({"month": pd.period_range("2021-01", periods=24, freq="M"), "sales": sales})
+    assert forecast(shell, table, "--horizon 12")["forecast"][[0, 11]].tolist() == pytest.approx([82, 222], rel=0.06)
+    said = shell.capsys.readouterr().out
+    assert "a year (12 steps)" in said and "lost to the seasonal naive forecast" in said
+
+
+@pytest.mark.parametrize(("per_day", "unit", "every"), [(0.3, "D", ""), (10, "min", "--every 1D")])
+def test_transactions_are_added_up_and_never_averaged_unasked(shell, per_day, unit, every):
+    random = np.random.default_rng(0)
+    offsets = pd.to_timedelta(np.sort(random.uniform(0, 140, int(140 * per_day))), "D").floor(unit).unique()
+    table = pd.DataFrame({"sold_at": DAYS[0] + offsets, "units": random.integers(1, 4, len(offsets))})
+    found = forecast(shell, table, f"{every} --aggregate sum --horizon 7 --no-backtest")
+    assert found["forecast"].mean() == pytest.approx(table["units"].sum() / 140, rel=0.3)
+    assert "--aggregate sum" in shell.fails(f"forecast in.csv {every}")
+
+
+def shop():
+    days = pd.date_range("2021-01-01", "2024-12-31")
+    holiday = days.strftime("%m-%d").isin(["01-01", "05-01", "10-03", "12-25", "12-26"])
+    rush = np.where((days.month == 12) & (days.day > 9) & (days.day < 25), 1.8, 1)
+    rate = np.array([130, 120, 125, 135, 170, 240, 0])[days.day_of_week] * rush * ~holiday
+    orders = np.where(days < "2024-12-04", np.random.default_rng(0).poisson(rate), np.nan)
+    return pd.DataFrame({"date": days, "orders": orders, "holiday": holiday.astype(int)}), rate[-28:]
+
+
+@pytest.mark.parametrize("options", ["", "--column orders --inputs none --holidays DE"])
+def test_the_december_rush_and_the_closed_days_are_foreseen(shell, options):
+    table, rate = shop()
+    found = forecast(shell, table, f"--horizon 28 --no-backtest --set n_maps=0 {options}")["forecast"]
+    assert (found[rate == 0] < 1).all() and found[10] == pytest.approx(rate[10], rel=0.15)
+    assert np.abs(found - rate).mean() < 18
+    assert json.loads(Path("run/metrics.json").read_text())["known_inputs"]
+    shell.succeeds("apply run in.csv --horizon 23 --out again")
+    np.testing.assert_allclose(pd.read_csv("again/forecast.csv")["forecast"], found[:23], rtol=0.01)
+
+
+def test_a_future_that_stops_short_is_an_error(shell):
+    shop()[0].to_csv("in.csv", index=False)
+    assert "known for 28 of the 40 steps" in shell.fails("forecast in.csv --horizon 40")
