@@ -25,8 +25,8 @@ from sklearn.neural_network import MLPRegressor
 import torchml
 from experiments.benchmarks.harness import peak_memory
 from torchml import Forecaster
-from torchml.forecast.backtest import backtest
 from torchml.forecast import repair
+from torchml.forecast.backtest import backtest
 
 Series = dict[str, tuple[np.ndarray, int]]  # the values, and how many of them train
 Candidates = Iterator[tuple[np.ndarray, object]]  # features known at each step, and a regressor
@@ -133,6 +133,7 @@ def ablation(folder: Path) -> None:
         "without blending": partial(Forecaster, blend=False),
         "without averaging maps": partial(Forecaster, n_maps=1),
         "without the autoregression": partial(Forecaster, autoregression=False),
+        "without the smoothers and shared maps": partial(Forecaster, robust=False),
         "without maps": partial(Forecaster, n_maps=0),
     }
     table({name: partial(ours, make) for name, make in steps.items()}, published(folder))
@@ -141,16 +142,16 @@ def ablation(folder: Path) -> None:
 def pjme(folder: Path) -> None:
     """The last 182 consecutive windows of 48 hours."""
     rows = pd.read_csv(folder / "PJME_hourly.csv", index_col=0)
-    series = repair(rows.set_axis(pd.to_datetime(rows.index, dayfirst=True)))
+    (series,) = repair(rows.set_axis(pd.to_datetime(rows.index, dayfirst=True))).histories()
 
     def train(past: np.ndarray) -> Forecaster:
         with peak_memory() as peak:
             started = time.perf_counter()
-            model = torchml.fit(Forecaster(48), past, weights=series.observed[: len(past)])
+            model = torchml.fit(Forecaster(48), past)
         print(f"\nPJME: fitted in {time.perf_counter() - started:.0f} s and {peak[0] / 1e6:.0f} MB")
         return model
 
-    print(backtest(train, series.values, start=len(series.values) - 182 * 48, stride=48).scores())
+    print(backtest(train, series, start=-182 * 48, stride=48).scores())
 
 
 PARTS = {
