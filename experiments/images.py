@@ -1,12 +1,14 @@
 """The leaf paper's sweep with honest measures, and `ImageClusterer` on leaves and other pictures.
 
-python -m experiments.images DATA [sweep] [features] [robustness] [others] [--seeds 5] [--out FOLDER]
+python -m experiments.images DATA [sweep] [features] [robustness] [--seeds 5] [--out FOLDER]
 
-DATA holds leaves/, with a subfolder for each class, and scenes/. docs/benchmarks.md names their sources.
+DATA holds the SETS, with a subfolder for each class. docs/benchmarks.md names their sources.
 """
 
 import argparse
+import io
 import time
+import warnings
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
-from sklearn.cluster import KMeans
+from PIL import Image, ImageFilter
+from sklearn.cluster import AgglomerativeClustering, KMeans, SpectralClustering
 from sklearn.preprocessing import scale
 
 import torchml
@@ -27,6 +29,7 @@ from torchml.vision.paper import TRANSFORMS, FeatureTransform, PaperFeatures
 from torchml.vision.scores import agreement
 from torchml.vision.stream import extract
 
+SETS = {"leaves": "leaves"} | {name: f"pictures/{name}" for name in ("coil20", "kth_tips", "flowers17", "mpeg7")}
 RADII, EPOCHS = range(3, 21), 100
 # The paper's 288 plotted maps, then the 112 of its tables.
 SETTINGS = pd.DataFrame(
@@ -104,65 +107,77 @@ def plot_radii(radii: pd.DataFrame, baseline: pd.Series, path: Path) -> None:
 
 
 def features(data: Path, seeds: range, out: Path) -> None:
-    for kind in ("paper", "edges", "resnet18.a1_in1k"):
-        evaluate(f"leaves, {kind}", *leaves(data), seeds, kind)
+    """Each set with each kind of features, which are computed once and kept in `out`."""
+    rows = {}
+    for kind, name in [("paper", "leaves"), *product(("edges", "resnet18.a1_in1k"), SETS)]:
+        paths, classes = labelled(data / SETS[name])
+        kept = out / f"{name}_{kind}.npz"
+        if not kept.exists():
+            np.savez(kept, **described(paths, kind))
+        rows[kind, name] = evaluate(paths, classes, seeds, kind, np.load(kept))
+    show("Accuracy, with every method on the same vectors", pd.DataFrame(rows).T)
 
 
 def robustness(data: Path, seeds: range, out: Path) -> None:
+    """Under changes other than the tints, shading and noise that the metric is trained on."""
     paths, classes = leaves(data)
     images, random = [Image.open(path).convert("RGB") for path in paths], np.random.default_rng(0)
-    photographs = [photograph(image, random) for image in images]
-    evaluate("tint, gradient and noise", photographs, classes, seeds)
-    evaluate("any angle, size and place", [strew(image, random) for image in images], classes, seeds)
-    model = torchml.fit(torchml.ImageClusterer(len(set(classes))), images)
-    clusters = model.predict(images)
-    for name, changed in {
-        "turned by 90 degrees": [image.rotate(90, expand=True) for image in images],
-        "halved": [image.resize((image.width // 2, image.height // 2)) for image in images],
-        "with tint, gradient and noise": photographs,
+    spoilt = [spoil(image, random) for image in images]
+    changed = {"blurred and compressed": spoilt, "any angle, size and place": [strew(each, random) for each in images]}
+    rows = {name: evaluate(each, classes, seeds, "edges", described(each, "edges")) for name, each in changed.items()}
+    show("Accuracy", pd.DataFrame(rows).T)
+
+    model = torchml.fit(torchml.ImageClusterer(len(set(classes))), images[::2])
+    new = images[1::6]
+    clusters = model.predict(new)
+    print(f"new leaves that get -1: {(clusters < 0).float().mean():.3f}")
+    for name, pictures in {
+        "turned by 90 degrees": [image.rotate(90, expand=True) for image in new],
+        "halved": [image.reduce(2) for image in new],
+        "blurred and compressed": spoilt[1::6],
     }.items():
-        print(f"keep their cluster when {name}: {(model.predict(changed) == clusters).float().mean():.3f}")
+        print(f"keep their cluster when {name}: {(model.predict(pictures) == clusters).float().mean():.3f}")
+    others = [path for name in SETS if name != "leaves" for path in list_images(data / SETS[name])[::25]]
+    print(f"pictures of the other sets that get -1: {(model.predict(others) < 0).float().mean():.3f}")
 
 
-def others(data: Path, seeds: range, out: Path) -> None:
-    """Random crops, whose class is the picture that they were cut from."""
-    import skimage.data
-
-    names = ["brick", "grass", "gravel", "text", "page", "immunohistochemistry", "hubble_deep_field", "coins"]
-    textures = [Image.fromarray(getattr(skimage.data, name)()) for name in names]
-    scenes = [Image.open(path) for path in list_images(data / "scenes")]
-    for title, sources, side, angle in (("textures", textures, 170, 180), ("scenes", scenes, 240, 10)):
-        random, classes = np.random.default_rng(0), np.repeat(range(len(sources)), 30)
-        crops = [photograph(crop(sources[n], side, angle, random), random, strength=0.4) for n in classes]
-        for kind in ("paper", "edges", "resnet18.a1_in1k"):
-            evaluate(f"{title}, {kind}", crops, classes, seeds, kind)
+def described(pictures: list[Any], kind: str) -> dict[str, np.ndarray]:
+    """The features that a fit computes first."""
+    model, state = torchml.ImageClusterer(1, kind), {}
+    with torch.no_grad():
+        list(model.learn(model.read(pictures), state))
+    return {name: state[name].numpy() for name in ("features", "disturbances")}
 
 
-def evaluate(title: str, pictures: list[Any], classes: Any, seeds: range, kind: str = "edges") -> None:
-    k, scores = len(set(classes)), []
+def evaluate(pictures: list[Any], classes: Any, seeds: range, kind: str, found: Any) -> dict[str, float]:
+    """The peers get the vectors that the map gets, with the learned metric."""
+    k, rows = len(set(classes)), []
+    model = torchml.ImageClusterer(k, kind)
     for seed in seeds:
-        model = torchml.fit(torchml.ImageClusterer(k, kind), pictures, seed=seed)
-        scores.append(agreement(classes, model.place(model.known)[1]))
-    plain = extract(model.extractor, pictures).double()
-    plain = scale(plain) if kind in ("paper", "edges") else plain
-    peer = np.mean([agreement(classes, k_means(plain, k, seed))["accuracy"] for seed in seeds])
-    accuracy, nmi = (pd.DataFrame(scores)[name] for name in ("accuracy", "nmi"))
-    print(
-        f"{title:<30} accuracy {accuracy.mean():.3f} ({accuracy.min():.3f} to {accuracy.max():.3f})"
-        f"  NMI {nmi.mean():.3f}  k-means on the same features {peer:.3f}",
-        flush=True,
+        state = {name: torch.from_numpy(found[name]) for name in ("features", "disturbances")}
+        model.som.reset()
+        with torch.no_grad():
+            list(model.learn(model.read(pictures).seeded(seed), state | {"described": len(pictures)}))
+        vectors = model.known.numpy()
+        spectral = SpectralClustering(k, affinity="nearest_neighbors", random_state=seed)
+        with warnings.catch_warnings(action="ignore"):  # that the graph is not connected
+            clusters = {
+                "ImageClusterer": model.place(model.known)[1],
+                "k-means": k_means(vectors, k, seed),
+                "Ward": AgglomerativeClustering(k).fit_predict(vectors),
+                "spectral": spectral.fit_predict(vectors),
+            }
+        rows.append({name: agreement(classes, each)["accuracy"] for name, each in clusters.items()})
+    return pd.DataFrame(rows).mean().to_dict() | {"classes": k, "chosen": len(model.som.clusters().unique())}
+
+
+def spoil(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """Out of focus by up to a pixel, and saved as a JPEG of quality 30 to 70."""
+    file = io.BytesIO()
+    image.filter(ImageFilter.GaussianBlur(random.uniform(0, 1))).save(
+        file, "JPEG", quality=int(random.integers(30, 71))
     )
-
-
-def photograph(image: Image.Image, random: np.random.Generator, strength: float = 1.0) -> Image.Image:
-    """Each channel times 0.75 to 1.1, light that varies by up to 30% either way, and noise of up to 0.05."""
-    pixels = np.asarray(image.convert("RGB")) / 255
-    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in pixels.shape[:2]), indexing="ij")
-    angle = random.uniform(0, 2 * np.pi)
-    light = 1 + strength * random.uniform(0.1, 0.3) * (np.cos(angle) * x + np.sin(angle) * y)
-    pixels = pixels * (1 + strength * random.uniform(-0.25, 0.1, 3)) * light[..., None]
-    pixels += random.normal(0, strength * random.uniform(0.01, 0.05), pixels.shape)
-    return Image.fromarray((255 * pixels.clip(0, 1)).astype(np.uint8))
+    return Image.open(file).convert("RGB")
 
 
 def strew(image: Image.Image, random: np.random.Generator) -> Image.Image:
@@ -175,17 +190,13 @@ def strew(image: Image.Image, random: np.random.Generator) -> Image.Image:
     return sheet
 
 
-def crop(image: Image.Image, side: int, angle: float, random: np.random.Generator) -> Image.Image:
-    side = int(side * random.uniform(0.75, 1))
-    left, top = random.integers(np.array(image.size) - side).tolist()
-    turned = image.crop((left, top, left + side, top + side)).rotate(random.uniform(-angle, angle), Image.BICUBIC)
-    corner = int(0.15 * side)  # which turning leaves empty
-    return turned.crop((corner, corner, side - corner, side - corner))
+def labelled(folder: Path) -> tuple[list[Path], list[str]]:
+    paths = list_images(folder)
+    return paths, [path.parent.name for path in paths]
 
 
 def leaves(data: Path) -> tuple[list[Path], list[str]]:
-    paths = list_images(data / "leaves")
-    return paths, [path.parent.name for path in paths]
+    return labelled(data / "leaves")
 
 
 def k_means(features: Any, k: int, seed: int) -> np.ndarray:
@@ -197,7 +208,7 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sweep, features, robustness, others)}
+    parts = {part.__name__: part for part in (sweep, features, robustness)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))

@@ -2,46 +2,29 @@
 
 python -m experiments.text FOLDER [paper] [peers] [ablation] [unseen] [--seeds 5]
 
-FOLDER holds the files of CORPORA, each with the columns text and label. docs/benchmarks.md names their sources.
+FOLDER holds the files of `corpora.LONG`, each with the columns text and label. docs/benchmarks.md names their sources.
 """
 
 import argparse
-import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import Stemmer
 import torch
 from sklearn.cluster import KMeans
-from sklearn.decomposition import NMF, TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import Normalizer
 
 import torchml
+from experiments.corpora import LONG, lsa_kmeans, nmf, read_corpus
 from torchml.scores import Matching
 from torchml.text import components
 from torchml.text.categorizer import TextCategorizer
 from torchml.text.lsi import singular_directions
 from torchml.text.terms import Terms
-from torchml.text.words import stop_words
 
-CORPORA = {
-    "BBC News": "bbc_news.csv.gz",
-    "Old Bailey": "crime_oldbailey_5class.csv.gz",
-    "20 Newsgroups": "20newsgroups.csv.gz",
-}
 PAPER = {"recipe": "paper", "min_similarity": 0}  # the paper assigns every document
-
-
-@cache
-def read_corpus(folder: Path, name: str) -> tuple[list[str], list[str]]:
-    frame = pd.read_csv(folder / CORPORA[name], keep_default_na=False)
-    return frame["text"].tolist(), frame["label"].tolist()
 
 
 def macro_f1(labels: Any, found: Any) -> float:
@@ -50,31 +33,6 @@ def macro_f1(labels: Any, found: Any) -> float:
 
 def categorize(texts: list[str], k: int, seed: int, kind: type = TextCategorizer, **options: Any) -> torch.Tensor:
     return torchml.fit(kind(k, **options), texts, seed=seed).predict(texts)
-
-
-def tf_idf() -> TfidfVectorizer:
-    """scikit-learn's weights, with our stemmer and stop words. Each word is stemmed once, which is fastest."""
-    stem, stop = cache(Stemmer.Stemmer("english", 0).stemWord), stop_words("english")
-    find = re.compile(r"\w\w+").findall
-    return TfidfVectorizer(
-        analyzer=lambda text: [stem(word) for word in find(text.lower()) if word not in stop],
-        min_df=3,
-        sublinear_tf=True,
-        dtype=np.float32,
-    )
-
-
-def lsa_kmeans_pipeline(k: int, seed: int) -> Pipeline:
-    svd, means = TruncatedSVD(100, random_state=seed), KMeans(k, n_init=10, random_state=seed)
-    return make_pipeline(tf_idf(), svd, Normalizer(), means)
-
-
-def lsa_kmeans(texts: list[str], k: int, seed: int) -> np.ndarray:
-    return lsa_kmeans_pipeline(k, seed).fit_predict(texts)
-
-
-def nmf(texts: list[str], k: int, seed: int) -> np.ndarray:
-    return NMF(k, random_state=seed).fit_transform(tf_idf().fit_transform(texts)).argmax(1)
 
 
 def ica_alone(texts: list[str], k: int, seed: int, ica: bool = True) -> torch.Tensor:
@@ -124,10 +82,10 @@ ABLATION = {
 
 
 def table(methods: dict[str, Callable], folder: Path, seeds: int) -> None:
-    print("\nMean macro-F1 (and the lowest)\n\n| | " + " | ".join(CORPORA) + " |\n" + "|---" * 4 + "|")
+    print("\nMean macro-F1 (and the lowest)\n\n| | " + " | ".join(LONG) + " |\n" + "|---" * 4 + "|")
     for title, method in methods.items():
         cells = []
-        for name in CORPORA:
+        for name in LONG:
             texts, labels = read_corpus(folder, name)
             scores = [macro_f1(labels, method(texts, len(set(labels)), seed)) for seed in range(seeds)]
             cells.append(f"{np.mean(scores):.3f} ({min(scores):.3f})")
@@ -150,7 +108,7 @@ def unseen(folder: Path, seeds: int) -> None:
     """Documents that the fit did not see: a held-out fifth, and sport news."""
     news, topics = read_corpus(folder, "BBC News")
     sport = [text for text, topic in zip(news, topics, strict=True) if topic == "sport"]
-    for name in CORPORA:
+    for name in LONG:
         texts, labels = (np.array(each, object) for each in read_corpus(folder, name))
         rows = []
         for seed in range(seeds):
@@ -161,8 +119,6 @@ def unseen(folder: Path, seeds: int) -> None:
             rows.append([*scores, (found[held] < 0).mean(), (model.predict(sport).numpy() < 0).mean()])
         titles = ["macro-F1, fitted", "held out", "unassigned, held out", "unassigned, BBC sport"]
         print(f"\n{name}\n{pd.Series(np.mean(rows, 0), titles).round(3).to_string()}")
-        suggested = [len(torchml.fit(TextCategorizer(), texts, seed=seed).names) for seed in range(seeds)]
-        print(f"suggested numbers of categories: {suggested}", flush=True)
 
 
 PARTS = {"paper": paper, "peers": partial(table, PEERS), "ablation": partial(table, ABLATION), "unseen": unseen}

@@ -1,4 +1,4 @@
-"""From raw strings to categories, against scikit-learn: `python -m experiments.benchmarks.text --data DIR`."""
+"""Texts, against scikit-learn and BERTopic: `python -m experiments.benchmarks.text --data DIR`."""
 
 from functools import partial
 
@@ -7,7 +7,9 @@ import numpy as np
 import torchml
 from experiments.benchmarks.harness import compare
 from experiments.benchmarks.inputs import arguments
-from experiments.text import categorize, lsa_kmeans, lsa_kmeans_pipeline, macro_f1, read_corpus
+from experiments.corpora import SHORT, embeddings, lsa_kmeans, lsa_kmeans_pipeline, read_corpus, with_encoder
+from experiments.text import categorize, macro_f1
+from torchml.scores import Matching
 
 
 def enlarged(texts: list[str], times: int) -> list[str]:
@@ -50,7 +52,34 @@ def scaling(folder, repeats):
     compare("Copies of 20 Newsgroups", contenders, quality, repeats)
 
 
-CASES = {"fitting": fitting, "applying": applying, "scaling": scaling}
+def after_encoding(folder, repeats):
+    """All but the encoding. BERTopic has its defaults, or k-means in place of HDBSCAN, which leaves many unassigned."""
+    from bertopic import BERTopic
+    from sklearn.cluster import KMeans
+
+    def ours(name, k, seed):
+        texts, _ = read_corpus(folder, name)
+        return torchml.fit(with_encoder(folder, name, n_categories=k), texts, seed=seed).predict(texts)
+
+    def theirs(name, k, with_k_means, seed, rows=slice(None)):
+        settings = {"hdbscan_model": KMeans(k, random_state=seed)} if with_k_means else {"nr_topics": k + 1}
+        texts, _ = read_corpus(folder, name)
+        return BERTopic(**settings).fit_transform(texts[rows], embeddings(folder, name)[rows])[0]
+
+    for rows in (slice(500), slice(4200)):  # UMAP compiles its two searches on first use
+        theirs("AG News", 4, True, 0, rows)
+    for name in SHORT:
+        _, labels = read_corpus(folder, name)
+        k = len(set(labels))
+        contenders = {
+            "torchml": partial(ours, name, k),
+            "BERTopic": partial(theirs, name, k, False),
+            "BERTopic, k-means": partial(theirs, name, k, True),
+        }
+        compare(name, contenders, lambda found, y=labels: {"accuracy": Matching.of(y, found).accuracy}, repeats)
+
+
+CASES = {"fitting": fitting, "after-encoding": after_encoding, "applying": applying, "scaling": scaling}
 
 if __name__ == "__main__":
     options = arguments(__doc__, list(CASES))

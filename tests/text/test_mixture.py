@@ -10,7 +10,7 @@ from tests.text.corpora import topics
 from torchml import TextCategorizer, reports
 from torchml.scores import Matching
 from torchml.text import reduction, stability
-from torchml.text.mixture import SMOOTHING, Words, cosines_without_self
+from torchml.text.mixture import Words, cosines_without_self
 from torchml.text.terms import Terms
 
 
@@ -27,7 +27,7 @@ def test_the_evidence_of_words_leaves_each_document_out_exactly(seed):
     corpus = dense.sum(0) / dense.sum()
     for row, group in np.ndindex(15, 3):
         members = dense[groups == group]
-        counts = members.sum(0) + SMOOTHING * members.sum() * corpus
+        counts = members.sum(0) + Words(x).smoothing * members.sum() * corpus
         if groups[row] == group:
             counts -= dense[row]
         assert abs(evidence[row, group] - dense[row] @ (counts / counts.sum() / corpus).log()) < 1e-4

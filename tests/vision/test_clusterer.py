@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageDraw
 
 import torchml
-from experiments.images import leaves, photograph
+from experiments.images import leaves, spoil
 from tests.harness import LearnerContract, assert_same_state
 from torchml.vision import clusterer
 from torchml.vision.drawn import KINDS, draw_leaf
@@ -141,7 +141,7 @@ def test_real_leaves(real_data):
     assert agreement(classes, clusters)["accuracy"] > 0.8
     assert (model.predict(leaves(real_data)[0][2::32]) >= 0).all()
     images, random = [Image.open(path) for path in paths[::4]], np.random.default_rng(0)
-    for change in (lambda x: x.rotate(90, expand=True), lambda x: x.reduce(2), lambda x: photograph(x, random)):
+    for change in (lambda x: x.rotate(90, expand=True), lambda x: x.reduce(2), lambda x: spoil(x, random)):
         assert (model.predict([change(image) for image in images]) == clusters[::4]).float().mean() >= 0.9
 
 

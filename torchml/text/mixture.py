@@ -14,7 +14,8 @@ from torch.nn.functional import normalize
 from torchml.text.documents import Documents, Linear
 from torchml.text.lsi import SparseMatrix
 
-SMOOTHING = 1.0  # how much of the whole corpus's distribution is mixed into a category's own
+SMOOTHING = (0.5, 1.0)  # the least and the most of the whole corpus's distribution that is mixed into a category's own
+SMOOTHING_MASS = 75_000  # the sum of all weights from which it falls: a large corpus needs less
 LEAST_SHARPNESS = 2.0  # a document of unit length counts as at least this many times its weights
 ITERATIONS = 20  # of EM, at most
 SETTLED = 2e-3  # the share of the documents that may still move in a step
@@ -32,6 +33,7 @@ class Words:
         self.masses = x.sum(1)
         totals = x.sum(0)[:, None] + TINY
         self.corpus = totals / totals.sum()
+        self.smoothing = (SMOOTHING_MASS / totals.sum()).clamp(*SMOOTHING)
 
     def weights(self, members: Tensor) -> Tensor:
         return self._log_ratios(*self._sums(members))
@@ -51,8 +53,8 @@ class Words:
         share, own = members.max(1, keepdim=True)
         counted = torch.zeros_like(members).scatter_(1, own, share)
         totals = (self.masses @ counted).clamp(min=1e-6)
-        sums = (self.x.T @ counted).addcmul_(self.corpus, SMOOTHING * totals)
-        return sums, (1 + SMOOTHING) * totals
+        sums = (self.x.T @ counted).addcmul_(self.corpus, self.smoothing * totals)
+        return sums, (1 + self.smoothing) * totals
 
     def _log_ratios(self, sums: Tensor, totals: Tensor) -> Tensor:
         return sums.div_(totals).div_(self.corpus).log_()
