@@ -1,9 +1,13 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pytorch_lightning.loggers import Logger
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
+import torchml
 from tests.harness import LearnerContract
 from tests.tables.inputs import customers, fitted
 from torchml import TableMap
@@ -55,6 +59,15 @@ def test_one_wild_cell_is_flagged_among_many_columns():
     x[7, 5] = 9999
     model = fitted(TableMap((4, 4), n_clusters=2), x)
     assert model.assign(x).flagged.nonzero().tolist() == [[7]] and model.explain(x).shares[7, 5] > 0.99
+
+
+def test_left_out_rows_are_read_in_the_training_rows_words():
+    table, logger = customers(200), Mock(spec=Logger, name="log", save_dir=None)
+    left_out = table[table["kind"] == "loyal"]
+    model = torchml.fit(TableMap((3, 3), epochs=2), table, validation=left_out, logger=logger)
+    logged = [call.args[0] if call.args else call.kwargs["metrics"] for call in logger.log_metrics.call_args_list]
+    errors = [value for metrics in logged for name, value in metrics.items() if "val_quantization_error" in name]
+    assert len(errors) > 1 and errors[-1] == pytest.approx(model.assign(left_out).distance.mean().item(), rel=0.05)
 
 
 def test_a_weight_lets_a_column_decide():

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from torchml.plots import figure, plain
 from torchml.plots.cells import Edge, borders, outlines
+from torchml.som import temporal
 from torchml.tables.wording import amounts
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 MOST_PLANES, MOST_NAMES = 36, 20
 MOST_WORDS = 7  # in the key of a category's plane
 EXTREME = 0.02  # the share of the units at each end that lie beyond a colour scale
+DIRECTION_ROWS = 500  # are enough to find the two main directions
+CURVE_SIZE = 0.72  # of the distance between units, so that a curve stays in its cell
 GREY = "#d9d9d9"
 SMALL_KEY: dict[str, Any] = {
     "fontsize": 8,
@@ -122,9 +125,10 @@ def overview(lattice: "Lattice", weights: Tensor, u_matrix: Tensor, rows: Tensor
     """The net of units over the rows, in the rows' two principal directions, beside the U-matrix."""
     rows = torch.where(rows.isnan(), weights.mean(0), rows).double()
     mean = rows.mean(0)
-    directions = torch.linalg.svd((rows - mean)[:500], full_matrices=False).Vh[:2]
-    directions = directions * directions.sum(1, keepdim=True).sign()
-    rows, units = (torch.nn.functional.pad((x - mean) @ directions.T, (0, 1))[:, :2] for x in (rows, weights))
+    principal = torch.linalg.svd((rows - mean)[:DIRECTION_ROWS], full_matrices=False).Vh[:2]
+    directions = rows.new_zeros(2, len(mean))  # a single feature has no second direction
+    directions[: len(principal)] = principal * principal.sum(1, keepdim=True).sign()  # so that frames do not flip
+    rows, units = (rows - mean) @ directions.T, (weights - mean) @ directions.T
     made = figure(10, 4.6)
     left, right = made.subplots(1, 2)
     left.plot(*rows.T, ".", color="#9db8d2", markersize=3)
@@ -139,13 +143,12 @@ def overview(lattice: "Lattice", weights: Tensor, u_matrix: Tensor, rows: Tensor
 
 def receptive_fields(lattice: "Lattice", x: Tensor, winners: Tensor, lags: int = 20) -> Figure:
     """In each unit's cell, the mean past of the first feature at the steps that it wins. The dot is the present."""
-    from torchml.som import temporal
-
     fields = temporal.receptive_fields(x, winners, len(lattice), min(lags, len(x)))[..., 0].flip(1).double()
     used = fields[:, 0].isfinite()
     low, high = fields[used].min(), fields[used].max()
-    times = torch.linspace(-0.38, 0.38, fields.shape[1]).expand_as(fields)
-    curves = torch.stack([times, 0.35 - 0.7 * (fields - low) / (high - low + 1e-300)], dim=2)
+    levels = ((fields - low) / (high - low)).nan_to_num(0)
+    times = torch.linspace(0, 1, fields.shape[1]).expand_as(fields)
+    curves = CURVE_SIZE * torch.stack([times - 0.5, 0.5 - levels], dim=2)  # y runs downward
     curves = (curves + lattice.positions[:, None])[used]
     width, height = _size(lattice, 8)
     made = figure(width, height + 0.5)

@@ -55,7 +55,7 @@ def som_report(
             it is `data`, if that is a DataFrame.
         trained_on_it: False leaves out what only concerns the map: its figures, its units and its test of imputation.
     """
-    model.check()
+    n_clusters = counted(len(model.cluster_names), "cluster")
     if cells is None and isinstance(data, pd.DataFrame):
         cells = data
     placed = Placed(model, model.read(data).seeded(seed), cells)
@@ -63,7 +63,6 @@ def som_report(
         raise InputError(f"labels must have one value for each of the {len(placed.data)} rows, not {len(labels)}")
     clusters = Clusters(placed, labels, label_name or str(getattr(labels, "name", None) or "label"))
 
-    n_clusters = counted(len(clusters), "cluster")
     report = Report(f"{n_clusters} in {counted(len(placed.data), 'row')}", captions=dict(CAPTIONS))
     report.metrics = _metrics(placed, clusters)
     report.findings = [

@@ -132,7 +132,7 @@ def _examples(placed: Placed) -> tuple[list[str], dict[int, list[list[str]]]]:
     units = pd.Series(placed.records["unit"][rows])
     n_columns = min(placed.data.n_features if placed.cells is None else placed.cells.shape[1], EXAMPLE_COLUMNS)
     n_each = min(EXAMPLE_CELLS // (n_columns * max(units.nunique(), 1)), ROWS_A_UNIT)
-    kept = ((units >= 0) & (units.groupby(units).cumcount() < n_each)).to_numpy()
+    kept = ((units >= 0) & (units.groupby(units).cumcount() < n_each)).to_numpy(copy=True)
     if placed.cells is None:
         values = placed.data[placed.sample[kept]][:, :n_columns].cpu().numpy()
         table = pd.DataFrame(values, rows[kept], placed.model.preparer.names[:n_columns]).reset_index(names="row")

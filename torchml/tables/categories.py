@@ -34,7 +34,7 @@ class Coded(Source):
             narrow = values.astype(np.float32)  # twice as fast to learn from
         super().__init__(narrow if np.array_equal(narrow, values, equal_nan=True) else values)
         self.columns = [str(name) for name in frame.columns]
-        self.words = list(words)
+        self.frame, self.words = frame, list(words)
 
 
 def words_of(data: Data) -> list[Words]:

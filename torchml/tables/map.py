@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchml.checks import count
 from torchml.data import Data
-from torchml.errors import InputError
+from torchml.errors import InputError, NotFittedError
 from torchml.learned import decode, empty, encode
 from torchml.learner import Learner, State, Steps, View
 from torchml.som.som import SOM
@@ -95,17 +95,18 @@ class TableMap(Learner):
 
     @property
     def n_features(self) -> int:
-        return self.preparer.n_features if len(self.unit_clusters) else 0
+        return self.preparer.n_features if self.som.fitted else 0
 
     @property
     def cluster_names(self) -> list[str]:
         """Made from what sets each cluster apart in the training rows."""
         self.check()
-        numbered = [f"cluster {number}" for number in range(self._n_found)]
+        numbered = [f"cluster {number}" for number in range(self._count_clusters())]
         return decode(self.names_of_clusters) or numbered
 
-    @property
-    def _n_found(self) -> int:
+    def _count_clusters(self) -> int:
+        if len(self.unit_clusters) == 0:
+            raise NotFittedError("the fit was stopped before it found the clusters: let it run to its end")
         return int(self.unit_clusters.max()) + 1
 
     @property
@@ -128,7 +129,8 @@ class TableMap(Learner):
         return [labels[name] for name in self.columns] or list(frame.columns)
 
     def consistent(self) -> bool:
-        return (len(self.unit_clusters), len(self.preparer.owners)) == tuple(self.som.weights.shape)
+        n_units, n_features = self.som.weights.shape
+        return len(self.unit_clusters) in (0, n_units) and len(self.preparer.owners) == n_features
 
     def read(self, inputs: Any) -> Data:
         return self.preparer.read(inputs)
@@ -142,7 +144,7 @@ class TableMap(Learner):
         self.keep(unit_clusters=self.som.clusters(self.n_clusters, most=MOST_CLUSTERS))
         sample = data[data.draw(min(NAMED_FROM, NAMED_VALUES // data.n_features))]
         clusters = self._clusters(self.predict(sample)).cpu().numpy()
-        found = profiles(self.preparer, sample, clusters, self._n_found)
+        found = profiles(self.preparer, sample, clusters, self._count_clusters())
         self.keep(names_of_clusters=encode(cluster_names(found)))
 
     def _training_vectors(self, data: Data) -> Data:
@@ -157,6 +159,7 @@ class TableMap(Learner):
         return data.to(self.device), data.device
 
     def _clusters(self, units: Tensor) -> Tensor:
+        self._count_clusters()
         return self.unit_clusters.to(units.device)[units].where(units >= 0, -1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -202,7 +205,7 @@ class TableMap(Learner):
         return frame
 
     def measures(self, data: Data) -> dict[str, float]:
-        return self.som.measures(self._training_vectors(data)) if self.som.fitted else {}
+        return self.som.measures(self._training_vectors(data))
 
     def views(self, data: Data) -> dict[str, View]:
         return self.som.views(self._training_vectors(data))

@@ -99,6 +99,11 @@ class TablePreparer(Learner):
     def read(self, inputs: Any) -> Data:
         if hasattr(inputs, "iloc") and inputs.ndim == 2:
             inputs = self._coded(by_name(inputs, self.columns))
+        rows = inputs.rows if isinstance(inputs, Data) else None
+        if isinstance(rows, Coded) and self.fitted and rows.words != self.words:
+            # Left-out rows are first read before the training rows' words are known.
+            recoded = self.read(rows.frame).to(inputs.device).seeded(inputs.seed)
+            return recoded.annotated(inputs.labels, inputs.weights)
         return super().read(inputs)
 
     def _coded(self, frame: Any) -> Any:
