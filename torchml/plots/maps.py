@@ -18,6 +18,7 @@ from torch import Tensor
 
 from torchml.plots import figure, plain
 from torchml.plots.cells import Edge, borders, outlines
+from torchml.plots.fonts import families
 from torchml.som import temporal
 from torchml.tables.wording import amounts
 
@@ -31,7 +32,6 @@ DIRECTION_ROWS = 500  # are enough to find the two main directions
 CURVE_SIZE = 0.72  # of the distance between units, so that a curve stays in its cell
 GREY = "#d9d9d9"
 SMALL_KEY: dict[str, Any] = {
-    "fontsize": 8,
     "frameon": False,
     "handlelength": 0.8,
     "borderaxespad": 0,
@@ -69,16 +69,19 @@ def planes(
     n_rows = math.ceil(len(names) / n_columns)
     made = figure(n_columns * (width + key_width), n_rows * (height + 0.4) + 0.1)
     edges = _borders(lattice, clusters)
+    fonts = families([*map(str, names), *(word for own in words for word in own or ())])
     for number, name in enumerate(names):
         axes = made.add_subplot(n_rows, n_columns, number + 1)
-        axes.set_title(plain(name, 28), fontsize=10)
+        axes.set_title(plain(name, 28), fontsize=10, family=fonts)
         values = weights[:, number]
         own_words = words[number] if words else None
         if own_words is None:
             _paint_amounts(axes, lattice, values, values if shades is None else shades[:, number])
         else:
             keys = _paint_words(axes, lattice, values.long(), own_words, MOST_WORDS, 17)
-            axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), **SMALL_KEY)
+            axes.legend(
+                handles=keys, loc="upper left", bbox_to_anchor=(1, 1), prop={"family": fonts, "size": 8}, **SMALL_KEY
+            )
         _outline(axes, edges)
     if len(names) < weights.shape[1]:
         made.suptitle(f"The first {len(names)} of {weights.shape[1]} columns")
@@ -94,9 +97,10 @@ def classes(
     made = figure(width + 1 + longest / 13, max(height, min(len(names), MOST_NAMES) / 4.5) + 0.8)
     axes = made.subplots()
     keys = _paint_words(axes, lattice, codes, names, MOST_NAMES, longest)
-    made.legend(handles=keys, loc="outside right center", frameon=False)
+    fonts = families([title, *map(str, names)])
+    made.legend(handles=keys, loc="outside right center", frameon=False, prop={"family": fonts})
     _outline(axes, _borders(lattice, clusters))
-    axes.set_title(plain(title))
+    axes.set_title(plain(title), family=fonts)
     return made
 
 

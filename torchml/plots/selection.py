@@ -12,8 +12,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Patch, Wedge
+from matplotlib.text import Text
 
 from torchml.plots import figure, plain
+from torchml.plots.fonts import families
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -72,6 +74,9 @@ def circle_segments(
 
     handles = [Patch(color=colour, label=plain(name, 20)) for name, colour in zip(classes, palette, strict=True)]
     axes.legend(handles=handles[:12], title="class, from the centre", loc="upper left", frameon=False)
+    fonts = families([*(names or ()), *map(str, classes)])
+    for text in axes.findobj(Text):
+        text.set_fontfamily(fonts)
     bar = made.colorbar(scale, axes.inset_axes((0.03, 0.03, 0.16, 0.012)), location="top")
     bar.set_ticks([0.1, 0.5, 0.9], labels=["low", "median", "high"])
     shown = f"The best {len(features)} of {len(merit):,} features" if len(features) < len(merit) else "Features"
