@@ -137,7 +137,7 @@ def test_every_way_on_from_an_interrupted_run_works(shell):
     shell.succeeds(f"{ICA} --out whole")
     shell.interrupt(f"{ICA} --out out")
     assert "--resume" in shell.capsys.readouterr().err
-    assert "give --resume, --overwrite or another --out" in shell.fails(f"{ICA} --out out")
+    assert "with --resume, or give --overwrite or another --out" in shell.fails(f"{ICA} --out out")
     shell.fails(f"{ICA} --out out --resume --seed 1")
     for option in "resume", "overwrite":
         shutil.copytree("out", option)
@@ -225,3 +225,10 @@ def test_apply_names_the_folder_that_it_wants(shell):
     if not torch.cuda.is_available():
         assert "--accelerator cpu" in shell.fails(f"apply {suggested} signals.csv --accelerator cuda")
     shell.succeeds(f"apply {suggested} signals.csv --accelerator cpu")
+
+
+def test_the_figures_of_a_run_among_the_pictures_are_not_read_as_pictures(shell):
+    before = torchml.files.list_images("pictures")
+    shell.succeeds(f"{SOM} --out out")
+    shell.succeeds("apply out table.csv --out pictures/applied")
+    assert list(Path("pictures/applied").glob("*.png")) and torchml.files.list_images("pictures") == before

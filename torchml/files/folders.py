@@ -174,7 +174,10 @@ class RunFolder:
         if self.overwrite or (self.resume and unfinished):
             return
         if unfinished and unfinished.has_checkpoint(self.path):
-            raise InputError(f"{self.path} holds an interrupted run: give --resume, --overwrite or another --out")
+            raise InputError(
+                f"{self.path} holds an interrupted run: repeat its command with --resume, "
+                "or give --overwrite or another --out"
+            )
         if self._finished:
             raise InputError(f"{self.path} holds a finished run's results: give another --out, or --overwrite")
 

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, ImageStat, UnidentifiedImageError
 from torch import Tensor
 
 from torchml.errors import InputError
+from torchml.files.journal import holds_a_run
 from torchml.limits import require_memory
 
 Picture = str | os.PathLike | Image.Image | np.ndarray | Tensor
@@ -41,7 +42,7 @@ def list_images(folder: str | os.PathLike) -> list[Path]:
     paths, visited = [], set()
     for parent, children, names in os.walk(folder, followlinks=True):
         here = Path(parent)
-        is_run = here != folder and {"model.safetensors", "metrics.json"} <= set(names)
+        is_run = here != folder and ({"model.safetensors", "metrics.json"} <= set(names) or holds_a_run(here))
         if is_run or here.resolve() in visited:
             children.clear()
             continue
