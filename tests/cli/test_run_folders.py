@@ -232,3 +232,13 @@ def test_the_figures_of_a_run_among_the_pictures_are_not_read_as_pictures(shell)
     shell.succeeds(f"{SOM} --out out")
     shell.succeeds("apply out table.csv --out pictures/applied")
     assert list(Path("pictures/applied").glob("*.png")) and torchml.files.list_images("pictures") == before
+
+
+def test_a_run_of_several_parts_resumes(shell):
+    shutil.copy("signals.csv", "second.csv")
+    line = f"{ICA} second.csv --out out"
+    shell.interrupt(line)
+    shell.succeeds(f"{line} --resume")
+    assert_same_state(torchml.load("out/signals/model.safetensors"), torchml.load("out/second/model.safetensors"))
+    listed = json.loads(Path("out/metrics.json").read_text())
+    assert {Path("out", name) for name in ["metrics.json", *listed["results"], *listed["logs"]]} == contents().keys()

@@ -2,13 +2,13 @@
 
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torchml
 from torchml import files, reports
@@ -18,10 +18,6 @@ from torchml.errors import CheckpointError, InputError
 from torchml.files.journal import METRICS, Journal
 from torchml.files.logs import TENSORBOARD
 from torchml.files.options import DEFAULT, Reading
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 MODEL = "model.safetensors"
 PAGE = "report.html"
@@ -119,12 +115,6 @@ class Run:
     def save_model(self, model: Any, **notes: Any) -> None:
         if is_first_process():
             files.save(model, self.path(MODEL), command=self.command, reading=self.reading.to_json(), **notes)
-
-    def save_csv(self, name: str, frames: "DataFrame | Iterable[DataFrame]") -> None:
-        self.write(reports.Report("", tables={name: frames if hasattr(frames, "columns") else lambda: frames}))
-
-    def save_figure(self, name: str, figure: "Figure") -> None:
-        self.write(reports.Report("", figures={name: figure}))
 
     @cached_property
     def _page(self) -> "reports.Page":
