@@ -1,7 +1,7 @@
 """The command line. A command's module imports torch and pandas only when it runs, so `--help` is quick.
 
-Each module has `command`, which typer turns into the command; `apply`, which `torchml apply` calls for
-the models that the command saved; and `demo`, its part of `torchml demo`.
+Each job's module has `command`, which typer turns into the command, and `apply`, which `torchml apply` calls for
+the models that the command saved. Its part of `torchml demo` is in `torchml.demos`.
 """
 
 import errno

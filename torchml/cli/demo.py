@@ -3,7 +3,6 @@
 import io
 from contextlib import redirect_stdout
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +25,7 @@ def command(
     folder.mkdir(parents=True, exist_ok=True)
     for job in JOBS:
         with redirect_stdout(io.StringIO()):
-            package = "demos" if find_spec(f"torchml.demos.{job}") else "cli"
-            finding = import_module(f"torchml.{package}.{job}").demo(folder)
+            finding = import_module(f"torchml.demos.{job}").demo(folder)
         say(f"{job:>8}  {finding}")
     say(f"\nThe inputs, models, tables and figures are in {folder}; each job's report.html shows them")
     say(f"See the training with: {tensorboard_command(folder)}")
