@@ -141,8 +141,8 @@ class LinearICA(ICA):
 
 def arrange(mixing: Tensor, skew: Tensor) -> tuple[Tensor, Tensor]:
     """The order of the components by variance explained and, in that order, the signs for a positive skew."""
-    order = mixing.square().sum(0).argsort(descending=True, stable=True)
-    return order, torch.where(skew[order] < 0, -1, 1).to(skew)
+    order = mixing.square().sum(-2).argsort(descending=True, stable=True)
+    return order, torch.where(skew.gather(-1, order) < 0, -1, 1).to(skew)
 
 
 def _warn_of_wild(spans: list[Span]) -> None:

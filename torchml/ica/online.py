@@ -1,5 +1,7 @@
 """The natural gradient's rule as pure, differentiable functions of a batch. Leading dimensions are batches too."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -43,8 +45,12 @@ def row_damping(y: Tensor) -> Tensor:
     return (LOUDEST_ROW / power.clamp(min=LOUDEST_ROW)).sqrt().to(y.dtype)
 
 
-def sign_evidence(y: Tensor) -> Tensor:
-    """E[sech^2 y] E[y^2] - E[y tanh y] of (samples, sources): above 0 for a super-Gaussian source."""
+def sign_evidence(y: Tensor, pooled: Callable[[Tensor], Tensor] = lambda means: means) -> Tensor:
+    """E[sech^2 y] E[y^2] - E[y tanh y] of (samples, sources): above 0 for a super-Gaussian source.
+
+    `pooled` turns the means of these rows into those of a larger batch.
+    """
     y = y * row_damping(y)
     tanh = y.tanh()
-    return (1 - tanh.square()).mean(-2) * y.square().mean(-2) - (y * tanh).mean(-2)
+    slope, power, match = pooled(torch.stack([term.mean(-2) for term in (1 - tanh.square(), y.square(), y * tanh)]))
+    return slope * power - match

@@ -56,6 +56,14 @@ def batch_update(weights: Tensor, totals: Totals, kernels: Sequence[Kernel]) -> 
     return torch.where(moves, means.to(weights.dtype), weights)
 
 
+def running_move(weights: Tensor, totals: Totals, earlier_hits: Tensor, kernels: Sequence[Kernel]) -> Tensor:
+    """How the batch rule moves one map's units, if the earlier rows are taken to lie at the weights that they gave."""
+    pull, mass = totals.smoothed(kernels)
+    inertia = smooth(earlier_hits[None, :, None], kernels)
+    move = (pull - mass * (weights - totals.centre)) / (mass + inertia)
+    return move[0].nan_to_num(0)
+
+
 def smooth(values: Tensor, kernels: Sequence[Kernel]) -> Tensor:
     """sum_j h(i, j) values_j for (maps, units, channels), with a kernel for each map or one for all."""
     if len(kernels) == 1:

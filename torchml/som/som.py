@@ -10,7 +10,7 @@ from torchml.data import Data
 from torchml.learned import empty
 from torchml.learner import State, Steps
 from torchml.som import format1, sampling
-from torchml.som.batch import as_shares, smooth, sum_by_winner
+from torchml.som.batch import as_shares, running_move, sum_by_winner
 from torchml.som.map import Map
 from torchml.som.search import Search
 from torchml.som.training import SURVEY_ROWS, survey
@@ -107,13 +107,8 @@ class SOM(Map):
         progress = min(rows_seen / (memory * max(self.epochs, 1)), 1)
         kernels = [self.settings.schedule(self.lattice.shape).at(progress)]
         totals = sum_by_winner(search, Data.of(x))
-        pull, mass = totals.smoothed(kernels)
-
-        # The earlier rows are taken to lie at the weights that they gave.
         earlier_hits = self.shares.double() * min(rows_seen, memory)
-        inertia = smooth(earlier_hits[None, :, None], kernels)
-        move = (pull - mass * (weights - totals.centre)) / (mass + inertia)
-        self.keep(weights=self.weights + move[0].nan_to_num(0) * self.scale)
+        self.keep(weights=self.weights + running_move(weights, totals, earlier_hits, kernels) * self.scale)
         self.keep(shares=as_shares(earlier_hits + totals.hits[0]), rows_seen=rows_seen + len(x))
 
     def _survey_stream(self, search: Search, x: Tensor) -> Tensor:

@@ -8,6 +8,15 @@ from tqdm import tqdm
 WITH_A_LENGTH = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 
 
+class StepCounter(Callback):
+    """The learner's steps in the last fit."""
+
+    n_steps = 0
+
+    def on_train_end(self, trainer: Trainer, training: Any) -> None:
+        self.n_steps = training.steps_taken - 1  # the last only finds that the learner has ended
+
+
 class Progress(Callback):
     """Counts a learner's steps or, if they report a `share_done`, shows that."""
 

@@ -1,0 +1,66 @@
+"""What the layers share: features on any dimension, and sums over the processes of a job."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from torchml import checks
+from torchml.errors import InputError
+
+
+class Layer(nn.Module):
+    """Every position of the input but that along `dim` is a row. All that is learned is in buffers of fixed sizes."""
+
+    def __init__(self, n_features: int, dim: int, momentum: float, sync: bool) -> None:
+        super().__init__()
+        self.n_features = checks.count("n_features", n_features)
+        self.dim = dim
+        self.momentum = checks.positive("momentum", momentum, at_most=1)
+        self.sync = sync
+        self.n_batches = nn.Buffer(torch.tensor(0))
+
+    def rows_of(self, x: Tensor) -> tuple[Tensor, torch.Size]:
+        """(rows, features) in float32 or better, and the shape that the rows have in `x`."""
+        if not -checks.tensor(x).ndim <= self.dim < x.ndim or x.shape[self.dim] != self.n_features:
+            shape = tuple(x.shape)
+            raise InputError(f"the layer takes {self.n_features} features on dim={self.dim}, but x has shape {shape}")
+        if not x.is_floating_point():
+            raise InputError(f"the layer takes floats, not {x.dtype}: pass x.float()")
+        last = x.movedim(self.dim, -1)
+        return last.reshape(-1, self.n_features).to(torch.promote_types(x.dtype, torch.float32)), last.shape[:-1]
+
+    def like(self, x: Tensor, rows: Tensor, positions: torch.Size) -> Tensor:
+        """`rows` in the layout and type of `x`."""
+        return rows.to(x.dtype).reshape(*positions, rows.shape[-1]).movedim(-1, self.dim)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.sync and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
+
+    def total(self, own: Tensor) -> Tensor:
+        return sum_over_ranks(own) if self.is_shared else own
+
+    def extra_repr(self) -> str:
+        return f"{self.n_features}, dim={self.dim}, momentum={self.momentum:g}"
+
+
+@torch.library.custom_op("torchml::sum_over_ranks", mutates_args=())
+def sum_over_ranks(own: Tensor) -> Tensor:
+    """Every rank's loss depends on the sum, so its gradient is a sum over the ranks too."""
+    total = own.clone(memory_format=torch.contiguous_format)
+    dist.all_reduce(total)
+    return total
+
+
+@sum_over_ranks.register_fake
+def _shape_of_sum(own: Tensor) -> Tensor:
+    return own.new_empty(own.shape)
+
+
+def _gradient_of_sum(context: Any, gradient: Tensor) -> Tensor:
+    return sum_over_ranks(gradient)
+
+
+sum_over_ranks.register_autograd(_gradient_of_sum)
