@@ -1,8 +1,11 @@
+from . import functional as functional
+from . import nn as nn
 from . import plots as plots
 from . import reports as reports
 from .eeg.convert import to_mne as to_mne
 from .errors import InputError as InputError
 from .errors import NotFittedError as NotFittedError
+from .estimator import as_estimator as as_estimator
 from .files.models import load as load
 from .files.models import save as save
 from .forecast.forecaster import Forecaster as Forecaster
@@ -14,7 +17,9 @@ from .ica.lmica import LMICA as LMICA
 from .ica.measures import amari_distance as amari_distance
 from .ica.natural_gradient import NaturalGradientICA as NaturalGradientICA
 from .ica.online import natural_gradient_step as natural_gradient_step
-from .ica.removal import without as without
+from .ica.recording import Sources as Sources
+from .ica.recording import screened as screened
+from .ica.recording import without as without
 from .ica.rotation import RotationLayer as RotationLayer
 from .ica.stability import stability as stability
 from .ica.whitening import Whitening as Whitening

@@ -7,14 +7,25 @@ import numpy as np
 
 from torchml.errors import InputError
 
-# What MNE's own ICA decomposes. Eye, heart and trigger channels are not among them.
-SIGNAL_TYPES = ("eeg", "mag", "grad", "seeg", "ecog", "dbs", "csd", "hbo", "hbr")
+# The types that MNE's own ICA decomposes, each with a typical size in MNE's units. Eye, heart and trigger channels are
+# not among them.
+SIGNAL_TYPES = {
+    "eeg": 2e-5,
+    "mag": 5e-13,
+    "grad": 1e-11,
+    "seeg": 1e-4,
+    "ecog": 1e-4,
+    "dbs": 1e-4,
+    "csd": 2e-2,
+    "hbo": 1e-5,
+    "hbr": 1e-5,
+}
 
 
 class Channels(NamedTuple):
     sequences: list[np.ndarray]  # (samples, channels): a whole `Raw`, or one epoch
     names: list[str]
-    types: list[str]
+    units: list[float]
 
 
 def is_recording(inputs: Any) -> bool:
@@ -35,7 +46,7 @@ def read_channels(inputs: Any, names: Sequence[str] = (), blank_bad_spans: bool 
             sequences += [epoch.T for epoch in recording.get_data(picks, verbose="error")]
         else:
             sequences.append(recording.get_data(picks, reject_by_annotation=rejection, verbose="error").T)
-    return Channels(sequences, names, recordings[-1].get_channel_types(picks))
+    return Channels(sequences, names, units_of(recordings[-1].get_channel_types(picks)))
 
 
 def good_channels(info: Any) -> list[str]:
@@ -45,6 +56,10 @@ def good_channels(info: Any) -> list[str]:
     if not names:
         raise InputError(f"the recording has no good channel of these types: {', '.join(SIGNAL_TYPES)}")
     return names
+
+
+def units_of(types: Sequence[str]) -> list[float]:
+    return [SIGNAL_TYPES.get(kind, SIGNAL_TYPES["eeg"]) for kind in types]
 
 
 def positions_of(names: Sequence[str], channels: Sequence[str]) -> list[int]:

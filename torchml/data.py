@@ -17,7 +17,7 @@ from torchml.errors import InputError
 from torchml.kernels import allocate
 from torchml.limits import free_memory
 from torchml.processes import Processes
-from torchml.rows import CPU, Chosen, Filtered, Flattened, Held, Index, Items, Mapped, Recurrent, Rows, moved
+from torchml.rows import CPU, Chosen, Filtered, Flattened, Held, Index, Items, Mapped, Recurrent, Rows, Widened, moved
 from torchml.sources import Source
 
 CPU_BLOCK = 2**19  # values: a block and what is computed from it stay in the cache
@@ -49,6 +49,7 @@ class Data:
     share: range
     device: torch.device = CPU
     columns: Sequence[str] = ()
+    units: Sequence[float] = ()  # each column's typical size, if they measure different things
     gaps: bool = False  # whether `check` found NaN cells
     weights: Tensor | None = None  # their mean is 1
     labels: np.ndarray | None = None
@@ -67,7 +68,7 @@ class Data:
         if isinstance(inputs, Rows):
             return cls(inputs, range(len(inputs)), inputs.held_on or CPU)
         source = Source(inputs, any_shape)
-        return cls(source, range(len(source)), source.device, source.columns)
+        return cls(source, range(len(source)), source.device, source.columns, source.units)
 
     @classmethod
     def of_items(cls, items: Sequence[Any], batch_size: int = 256) -> Data:
@@ -189,6 +190,9 @@ class Data:
     def named(self, columns: Sequence[str]) -> Data:
         return replace(self, columns=columns)
 
+    def measured_in(self, units: Sequence[float]) -> Data:
+        return replace(self, units=units)
+
     def annotated(self, labels: np.ndarray | None, weights: Tensor | None) -> Data:
         """With a class and a weight for each row, in place of those that it had."""
         return replace(self, labels=labels, weights=weights)
@@ -232,8 +236,12 @@ class Data:
         rows.dtype = dtype
         return replace(self, rows=rows)
 
+    def with_column(self, column: Tensor) -> Data:
+        """The rows with one more column at the end."""
+        return self._with_rows(Widened(self.rows, self.device, column))
+
     def _with_rows(self, rows: Rows) -> Data:
-        return replace(self, rows=rows, columns=())
+        return replace(self, rows=rows, columns=(), units=())
 
     def hold(self) -> Data:
         """Keep this process's share on the device, so that it is computed once. What is too large streams on."""

@@ -173,7 +173,8 @@ def _context(stage: nn.Module) -> int:
 
 
 def _through(stage: nn.Module, data: Data) -> Data:
-    return data.map(stage if isinstance(stage, Learner) else partial(_evaluated, stage), _context(stage))
+    outputs = data.map(stage if isinstance(stage, Learner) else partial(_evaluated, stage), _context(stage))
+    return outputs.measured_in(data.units) if getattr(stage, "keeps_units", False) else outputs
 
 
 def _evaluated(stage: nn.Module, x: Any) -> Tensor:

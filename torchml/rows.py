@@ -77,6 +77,18 @@ class Mapped(Derived):
         return self.function(self.read(index))
 
 
+class Widened(Derived):
+    """With one more column, which has an entry for each row."""
+
+    def __init__(self, source: Rows, device: torch.device, column: Tensor) -> None:
+        super().__init__(source, device)
+        self.column = column
+
+    def __getitem__(self, index: Index) -> Tensor:
+        block = self.read(index)
+        return torch.cat([block, moved(self.column[index], self.device).to(block.dtype)[:, None]], dim=1)
+
+
 class Filtered(Mapped):
     """A filter over time. It gets pieces of one sequence at a time, with `context` rows on either side."""
 

@@ -27,10 +27,11 @@ class Source(Rows):
     """
 
     def __init__(self, inputs: Any, any_shape: bool = False) -> None:
+        self.units: Sequence[float] = ()
         if is_recording(inputs):
             inputs = read_channels(inputs)
         if isinstance(inputs, Channels):
-            given, self.columns = inputs.sequences, inputs.names
+            given, self.columns, self.units = inputs
         else:
             given = list(inputs) if _is_list_of_sequences(inputs) else [inputs]
             self.columns = _column_names(given[0])

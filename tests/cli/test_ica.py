@@ -138,6 +138,33 @@ def test_the_sources_that_change_with_the_seed_are_marked(tmp_path):
     assert pd.read_csv(tmp_path / "run/components.csv")["stable"].tolist() == [True, False, False]
 
 
+@pytest.mark.parametrize("options", ["", "--rate 100 --highpass 1"])
+def test_gaps_glitches_and_corrupted_or_flat_stretches_are_reported_and_stay_in_place(tmp_path, capsys, options):
+    x = MIXED.copy()
+    x[200:230], x[500, 1], x[900, 0], x[2900:] = np.nan, np.nan, 2**31 - 1, 0
+    x[1500:1560] = 300 * np.random.default_rng(1).normal(size=(60, 3))
+    pd.DataFrame(x, columns=list("abc")).to_csv(tmp_path / "x.csv", index=False)
+    run("ica", tmp_path / "x.csv", *options.split(), "--out", tmp_path / "run")
+    assert "61 rows, starting at row 900" in capsys.readouterr().out
+    spans = pd.read_csv(tmp_path / "run/left_out.csv")[["start", "stop", "reason"]].to_numpy().tolist()
+    assert spans == [
+        [200, 230, "missing"],
+        [500, 501, "missing"],
+        [900, 901, "wild"],
+        [1500, 1560, "wild"],
+        [2900, 3000, "flat"],
+    ]
+    is_sound, found = (x == MIXED).all(1), pd.read_csv(tmp_path / "run/sources.csv").to_numpy()
+    assert (np.isnan(found).any(1) == np.isnan(x).any(1)).all()
+    assert worst_correlation(found[is_sound], SOURCES[is_sound]) > 0.98
+    assert pd.read_csv(tmp_path / "run/components.csv")["kurtosis"].max() < 5
+
+    run("apply", tmp_path / "run", tmp_path / "x.csv", "--remove", "0,1,2", "--unfiltered", "--out", tmp_path / "less")
+    cleaned = pd.read_csv(tmp_path / "less/cleaned.csv").to_numpy()
+    np.testing.assert_allclose(cleaned[~is_sound], x[~is_sound])
+    assert cleaned[is_sound].std() < 0.2 * MIXED.std()
+
+
 def test_sound_neither_clips_nor_changes_its_loudness(tmp_path):
     soundfile.write(tmp_path / "x.wav", MIXED / 20, 8000, "PCM_24")
     run("ica", tmp_path / "x.wav", "--out", tmp_path)

@@ -50,6 +50,29 @@ def test_an_average_reference_and_epochs():
     assert_mne_agrees(ica, epochs)
 
 
+def test_bad_spans_are_left_out_and_keep_their_place():
+    raw = RAW.copy().set_annotations(mne.Annotations([10], [5], ["BAD_move"]))
+    raw[:3, 10 * RATE : 15 * RATE] = 3 * raw.get_data([5, 6, 7], 10 * RATE, 15 * RATE)
+    model = torchml.fit(torchml.Pipeline(torchml.HighPass(1, RATE), torchml.FastICA()), raw)
+    assert model[1].left_out == [(10 * RATE, 15 * RATE, "missing")]
+    sources = torchml.Sources(model, raw)
+    assert sources.data[:].isfinite().all() and sources.sound[:].isnan().sum() == 5 * RATE * len(NAMES)
+    torch.testing.assert_close(sources.sound[:].square().nanmean(0), torch.ones(len(NAMES)).double(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("n_components", [None, 2])
+def test_volts_do_not_drown_teslas(n_components):
+    random = np.random.default_rng(0)
+    electric, magnetic = random.laplace(size=(2, 1, 4000))
+    noise = 0.1 * random.uniform(-1, 1, size=(6, 4000))
+    signals = (np.vstack([electric] * 3 + [magnetic] * 3) + noise) * np.repeat([[1e-5], [3e-13]], 3, axis=0)
+    raw = mne.io.RawArray(signals, mne.create_info(6, RATE, ["eeg"] * 3 + ["mag"] * 3))
+    model = torchml.fit(torchml.Pipeline(torchml.HighPass(0.1, RATE), torchml.FastICA(n_components)), raw)
+    found = torchml.to_mne(model, raw.info).get_sources(raw).get_data()
+    np.testing.assert_allclose(found, model[1](torch.tensor(signals.T)).T, atol=1e-6)
+    assert np.abs(np.corrcoef(magnetic, found)[0, 1:]).max() > 0.99
+
+
 def test_channels_are_matched_by_name_and_several_runs_fit_together():
     reordered = RAW.copy().reorder_channels(RAW.ch_names[::-1])
     whitening = torchml.fit(torchml.Whitening(), [RAW, reordered])

@@ -1,5 +1,6 @@
 """`torchml ica`: separate a multichannel recording into independent sources."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
 EEG_HIGHPASS = 1.0  # Hz: ICA separates EEG best above this (Winkler et al. 2015)
-EEG_METHOD = Method.natural_gradient
+EEG_METHOD = Method.adaptive
 FILES = "An EEG file, table, .npy or wav. Several are subjects with a model each, but sound files are microphones."
 
 
@@ -25,7 +26,9 @@ def command(
     files: Annotated[list[Path], typer.Argument(help=FILES)],
     run: Run,
     reading: Reading = DEFAULT,
-    method: Annotated[Method | None, typer.Option(help="The solver.", show_default="natural-gradient")] = None,
+    method: Annotated[
+        Method | None, typer.Option(help="The solver.", show_default="adaptive for EEG, or natural-gradient")
+    ] = None,
     components: Annotated[int | None, typer.Option(help="How many.", min=1, show_default="the rank")] = None,
     rate: Annotated[float | None, typer.Option(help="Samples a second. EEG and sound files know their own.")] = None,
     highpass: Annotated[
@@ -110,9 +113,13 @@ def _separate(ica: Any, recording: Any, rate: float | None, cutoff: float | None
             raise InputError("--highpass needs --rate, the number of samples a second")
         model = torchml.Pipeline(torchml.HighPass(cutoff, rate), ica)
 
-    run.fit(model, recording.values)
-    seeds = range(run.seed + 1, run.seed + repeats)
-    others = [run.fit(model.unfitted(), recording.values, seed=seed, log_dir=None) for seed in seeds]
+    run.config.configure(model)  # the screening heeds the user's `robust`
+    rows = torchml.screened(model, recording.values)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the ICA left out")  # the report says so too
+        run.fit(model, rows)
+        seeds = range(run.seed + 1, run.seed + repeats)
+        others = [run.fit(model.unfitted(), rows, seed=seed, log_dir=None) for seed in seeds]
 
     run.metrics.update(converged=getattr(ica, "converged", None))
     if is_first_process():
@@ -121,7 +128,7 @@ def _separate(ica: Any, recording: Any, rate: float | None, cutoff: float | None
 
 
 def _report(model: Any, recording: Any, rate: float | None, stability: Any = None) -> "reports.Report":
-    sources = reports.Sources(model, recording.values, recording.names)
+    sources = torchml.Sources(model, recording.values, recording.names)
     if recordings.is_eeg(recording.path):
         report = reports.eeg_report(sources, stability=stability)
     else:

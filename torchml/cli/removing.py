@@ -39,7 +39,7 @@ def remove_from(
         above = 0 if recording.is_epoched else min(EEG_DRIFT, high_pass.cutoff)  # an epoch is too short for drift
         cleaned = torchml.without(model, recording.values, removed, above)
     else:
-        cleaned = torchml.without(model[-1], model.outputs(model.read(recording.values), n_stages=1), removed)
+        cleaned = torchml.without(model, recording.values, removed, filtered=True)
         remark = f", above {high_pass.cutoff:g} Hz"
 
     name = f"cleaned{recording.suffix}" if format in (None, Format.fif) else f"cleaned.{format}"

@@ -9,11 +9,17 @@ from torchml.errors import InputError
 
 class Method(StrEnum):
     natural_gradient = "natural-gradient"
+    adaptive = "adaptive"
     fastica = "fastica"
     lmica = "lmica"
 
 
-CLASSES = {Method.natural_gradient: "NaturalGradientICA", Method.fastica: "FastICA", Method.lmica: "LMICA"}
+CLASSES = {
+    Method.natural_gradient: "NaturalGradientICA",
+    Method.adaptive: "AdaptiveICA",
+    Method.fastica: "FastICA",
+    Method.lmica: "LMICA",
+}
 
 
 def solver(method: Method, **arguments: Any) -> Any:

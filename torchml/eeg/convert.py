@@ -1,26 +1,32 @@
 """A fitted ICA as MNE's."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import mne
 import numpy as np
 from torch import nn
 
-from torchml.channels import good_channels, positions_of
+from torchml.channels import good_channels, positions_of, units_of
 from torchml.errors import InputError
 from torchml.ica.base import ICA
-from torchml.ica.removal import stages
+from torchml.ica.recording import stages
 from torchml.pipeline import Pipeline
 
+if TYPE_CHECKING:
+    import mne
 
-def to_mne(model: nn.Module, info: mne.Info) -> mne.preprocessing.ICA:
+
+def to_mne(model: nn.Module, info: "mne.Info") -> "mne.preprocessing.ICA":
     """A fitted `mne.preprocessing.ICA` with the same sources, in the same order, for the recording with this `info`.
 
     Args:
         model: An ICA that was fitted in MNE's units, or a pipeline of a `HighPass` and one. The filter stays behind.
         info: Its channels are matched by name or, if the model was fitted on a plain array, by position.
     """
+    from torchml.eeg.extra import mne  # here, so that every name in `torchml` loads without the extra
+
     _, ica = stages(model)
+    ica.check()
     info = mne.pick_info(info, _picks(Pipeline.of(model).columns, ica, info))
     unmixing, mixing, mean = (
         tensor.detach().cpu().double().numpy() for tensor in (ica.unmixing, ica.mixing, ica.whitening.mean)
@@ -30,7 +36,7 @@ def to_mne(model: nn.Module, info: mne.Info) -> mne.preprocessing.ICA:
         raise InputError("MNE takes an ICA of two or more components, and this has one")
 
     # MNE's sources are `unmixing_matrix_ @ pca_components_[:n_components] @ (x / pre_whitener_ - pca_mean_)`.
-    scales = _scale_of_each_type(mixing, info.get_channel_types())
+    scales = np.array(units_of(info.get_channel_types()))[:, None]
     axes, spreads, _ = np.linalg.svd(mixing / scales)
     converted = mne.preprocessing.ICA(n_components, method="infomax", fit_params={"extended": True})
     converted.info, converted.ch_names = info, info["ch_names"]
@@ -47,17 +53,10 @@ def to_mne(model: nn.Module, info: mne.Info) -> mne.preprocessing.ICA:
     return converted
 
 
-def _picks(names: Sequence[str], ica: ICA, info: mne.Info) -> list[int]:
+def _picks(names: Sequence[str], ica: ICA, info: "mne.Info") -> list[int]:
     if not names and len(info["ch_names"]) == ica.n_features:
         names = info["ch_names"]
     names = names or good_channels(info)
     if len(names) != ica.n_features:
         raise InputError(f"the model was fitted on {ica.n_features} channels, and info has {len(names)} good ones")
     return positions_of(names, info["ch_names"])
-
-
-def _scale_of_each_type(mixing: np.ndarray, types: Sequence[str]) -> np.ndarray:
-    """(channels, 1): the standard deviation that MNE divides all channels of a type by."""
-    variances = np.sum(mixing**2, axis=1)
-    kinds = np.array(types)
-    return np.sqrt([[variances[kinds == kind].mean()] for kind in kinds])

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import mne
 import numpy as np
 from torch import Tensor, nn
 
 from torchml.channels import positions_of, read_channels
+from torchml.eeg.extra import mne
 from torchml.eeg.montage import is_placed
 from torchml.eeg.scalp import centred, flat_positions
-from torchml.ica.removal import stages
+from torchml.ica.recording import stages
 
 FEWEST_PLACED = 4  # sensors, for a map of any use
 

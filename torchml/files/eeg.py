@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchml.channels import SIGNAL_TYPES, good_channels, is_epoched, positions_of
-from torchml.eeg import mne
+from torchml.eeg.extra import mne
 from torchml.eeg.montage import guess_types, place_electrodes
 from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading

@@ -27,6 +27,7 @@ class HighPass(nn.Module):
     """
 
     takes_gaps = True
+    keeps_units = True
 
     def __init__(self, cutoff: float, rate: float) -> None:
         super().__init__()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchml.errors import InputError
-from torchml.ica.removal import stages
+from torchml.ica.recording import stages
 
 STABLE = 0.9  # below this, a fifth of a source's variance is another's in some fit
 
@@ -20,6 +20,7 @@ def stability(model: nn.Module, others: Sequence[nn.Module]) -> Tensor:
     if not others:
         raise InputError("stability needs at least one other fit")
     _, ica = stages(model)
+    ica.check()
     colouring = ica.whitening.colouring.double()
 
     def directions(fitted: nn.Module) -> Tensor:

@@ -97,7 +97,8 @@ class Whitening(Learner):
         matrix = (vectors / roots).T * reciprocal(spectrum.scale)
         variance = colouring.square().sum()
 
-        rotation = _to_principal_axes(colouring, self.n_components)
+        units = colouring.new_tensor(data.units)[:, None] if data.units else 1  # so that volts do not drown teslas
+        rotation = _to_principal_axes(colouring / units, self.n_components)
         colouring, matrix = colouring @ rotation, rotation.T @ matrix
         signs = colouring.gather(0, colouring.abs().argmax(0, keepdim=True)).sign()  # the largest entry is positive
         colouring, matrix = colouring * signs, matrix * signs.T

@@ -13,8 +13,9 @@ from torchml.eeg.convert import to_mne
 from torchml.eeg.decomposition import Decomposition
 from torchml.eeg.kinds import ARTEFACTS, classify
 from torchml.eeg.scalp import HEAD_RADIUS, scalp_maps
+from torchml.ica.recording import Sources
 from torchml.plots import eeg as plots
-from torchml.reports.ica import Sources, cautions, ica_report
+from torchml.reports.ica import cautions, ica_report
 from torchml.reports.report import Report
 
 MAP_SIDE = 96  # pixels
@@ -31,14 +32,14 @@ MAPS_CAPTION = (
 
 def eeg_report(sources: Sources, stability: Tensor | None = None) -> Report:
     """`ica_report` for the `Sources` of an MNE `Raw` or `Epochs`, with each component's kind and sheet."""
-    found = Decomposition(sources.model, sources.recording, sources.names, sources.data[:])
+    found = Decomposition(sources.model, sources.recording, sources.names, sources.sound[:])
     report = ica_report(sources, found.rate, stability)
     table = pd.DataFrame(report.tables["components.csv"]).join(classify(found))
     table.insert(1, "kind", table.pop("kind"))
     report.tables["components.csv"] = table
     by_kind = {kind: table.index[table["kind"] == kind].tolist() for kind in ARTEFACTS}
     report.metrics["kinds"] = by_kind
-    report.findings = _findings(found, by_kind) + cautions(table)
+    report.findings = _findings(found, by_kind) + cautions(table, sources, found.rate)
 
     maps = None
     if found.scalp is not None:

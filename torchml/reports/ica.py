@@ -1,43 +1,28 @@
 """What an ICA found in a recording."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from torchml.data import Data
-from torchml.ica.removal import stages
+from torchml.ica.recording import Sources
 from torchml.ica.stability import STABLE
-from torchml.pipeline import Pipeline
 from torchml.plots.signals import traces
 from torchml.reports.report import Report
 
 PLOTTED_ROWS, PLOTTED_SOURCES = 200_000, 32
-LISTED_SOURCES = 10  # in the terminal
-SUMMARY = ("rows", "components", "converged")  # the metrics that subjects are listed with
+SPIKY = 5  # a kurtosis well above that of ordinary peaked signals, such as the Laplace density's 3
+SUMMARY = ("rows", "rows_left_out", "components", "converged")  # the metrics that subjects are listed with
+REASONS = {"missing": "missing or marked bad", "flat": "flat", "wild": "glitches or corrupted"}
 CAPTIONS = {
     "sources.png": "The sources over time, each scaled to fill its own band.",
     "components.csv": "Rare, large events such as blinks and heartbeats have a high kurtosis; a steady hum has -1.5.",
+    "left_out.csv": "The rows from start up to stop, counted from 0, were not learned from. They keep their place.",
     "mixing.csv": "How much of each source is in each channel, in the channel's own units.",
 }
-
-
-class Sources:
-    """The sources that a fitted ICA, or a `HighPass` and an ICA, find in whatever `fit` takes.
-
-    `names` are the channels', if the model does not know them.
-    """
-
-    @torch.no_grad()
-    def __init__(self, model: nn.Module, recording: Any, names: Sequence[str] | None = None) -> None:
-        pipeline = Pipeline.of(model)
-        self.model, self.recording = model, recording
-        _, self.ica = stages(model)
-        self.names = list(names or pipeline.columns or (f"column_{n}" for n in range(self.ica.n_features)))
-        self.data = pipeline.outputs(pipeline.read(recording).to(pipeline.device)).hold()
-        self.labels = [f"source_{number}" for number in range(self.data.n_features)]
 
 
 @torch.no_grad()
@@ -49,7 +34,7 @@ def ica_report(sources: Sources, rate: float | None = None, stability: Tensor | 
         rate: Samples a second.
         stability: From `torchml.stability`.
     """
-    ica, data, labels = sources.ica, sources.data, sources.labels
+    ica, data, labels = sources.ica, sources.sound, sources.labels
     skew, kurtosis = _skew_and_kurtosis(data)
     columns = {"variance_explained": ica.explained, "kurtosis": kurtosis, "skew": skew}
     table = pd.DataFrame({name: values.float().cpu().numpy() for name, values in columns.items()})
@@ -59,14 +44,21 @@ def ica_report(sources: Sources, rate: float | None = None, stability: Tensor | 
         table["stable"] = table["stability"] >= STABLE
     mixing = pd.DataFrame(ica.mixing.cpu().numpy(), index=sources.names, columns=labels)
     shown = data.map(lambda y: y[:, :PLOTTED_SOURCES])[:PLOTTED_ROWS]
-    return Report(
+    report = Report(
         "Independent components",
-        findings=[*_overview(table), *cautions(table)],
+        findings=[*_overview(table, len(mixing)), *cautions(table, sources, rate)],
         metrics={"rows": len(data), "components": len(table), "variance_explained": float(ica.explained.sum())},
         tables={"components.csv": table, "mixing.csv": mixing.reset_index(names="channel")},
         figures={"sources.png": traces(shown, labels[:PLOTTED_SOURCES], rate)},
         captions=dict(CAPTIONS),
     )
+    report.metrics["rows_left_out"] = sum(span.stop - span.start for span in sources.left_out)
+    if sources.left_out:
+        spans = pd.DataFrame(sources.left_out)
+        if rate:
+            spans = spans.assign(onset=spans["start"] / rate, duration=(spans["stop"] - spans["start"]) / rate)
+        report.tables["left_out.csv"] = spans
+    return report
 
 
 def subjects_report(subjects: Mapping[str, Mapping[str, Any]]) -> Report:
@@ -100,17 +92,26 @@ def _skew_and_kurtosis(sources: Data) -> tuple[Tensor, Tensor]:
     return third / variance**1.5, fourth / variance**2 - 3
 
 
-def _overview(table: pd.DataFrame) -> list[str]:
-    findings = [table.head(LISTED_SOURCES).to_string(index=False, float_format="{:.3f}".format)]
-    if len(table) > LISTED_SOURCES:
-        spikiest = table["kurtosis"].fillna(0).idxmax()
-        kurtosis = table["kurtosis"][spikiest]
-        findings.append(f"Of all {len(table)}, source {spikiest} has the highest kurtosis: {kurtosis:.1f}")
+def _overview(table: pd.DataFrame, n_channels: int) -> list[str]:
+    share = table["variance_explained"].sum()
+    findings = [f"Separated {len(table)} sources from {n_channels} channels; they hold {share:.0%} of the variance"]
+    spikiest = table["kurtosis"].fillna(0).idxmax()
+    kurtosis = table["kurtosis"][spikiest]
+    if kurtosis > SPIKY:
+        events = "rare, large events, such as blinks or beats"
+        findings.append(f"Source {spikiest} has the highest kurtosis: {kurtosis:.1f}. It consists of {events}")
     return findings
 
 
-def cautions(table: pd.DataFrame) -> list[str]:
+def cautions(table: pd.DataFrame, sources: Sources, rate: float | None) -> list[str]:
     findings = []
+    for reason, words in REASONS.items():
+        spans = [span for span in sources.left_out if span.reason == reason]
+        if spans:
+            n_rows = sum(span.stop - span.start for span in spans)
+            rows = "1 row" if n_rows == 1 else f"{n_rows:,} rows"
+            first = f"row {spans[0].start}" + (f" ({spans[0].start / rate:.1f} s)" if rate else "")
+            findings.append(f"Left out as {words}: {rows}, starting at {first}; see left_out.csv")
     if "stable" in table:
         unstable = ", ".join(map(str, table.index[~table["stable"]]))
         findings.append(f"Unstable between seeds: {unstable}" if unstable else "Every seed found the same sources")
