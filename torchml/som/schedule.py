@@ -24,6 +24,8 @@ WINNER_ALONE = 0.4  # a bubble's last radius: no two units are as near, even on 
 
 ROWS_PER_MEAN = 256  # a unit is a mean, whose standard error is then 1/16 of its rows' spread
 ROWS_PER_LAST_MEAN = 1600  # 1/40, since the noise of the last update stays
+# With many features, most of a mean's noise points away from the other units and changes no winner, so fewer rows do.
+WIDE, WIDE_SHARE = 64, 1 / 2
 CELL_SIGMA = 0.5  # a unit's own cell is this wide, so a narrower neighbourhood needs no more rows
 FEWEST_ROWS = 1000  # in a sample: fewer save nothing beside the fixed cost of an update
 UPDATES_PER_EPOCH = 2  # on samples; for the same rows, several small updates give a better map than one large one
@@ -92,14 +94,16 @@ def worth_sampling(n_rows: int) -> bool:
     return n_rows > UPDATES_PER_EPOCH * FEWEST_ROWS
 
 
-def enough_rows(kernel: Kernel, n_rows: int, is_last: bool) -> int:
+def enough_rows(kernel: Kernel, n_rows: int, n_features: int, is_last: bool) -> int:
     """A unit is a mean over the rows of all units in its reach, so a wide neighbourhood needs few rows for each."""
     reach = 2 * math.sqrt(math.pi) * _sigma(kernel)  # a Gaussian averages as a box of this side does
     in_reach = math.prod(min(reach, side) for side in kernel.lattice.shape)
     separate_means = len(kernel.lattice) / in_reach
-    if is_last:
-        return min(max(int(ROWS_PER_LAST_MEAN * separate_means), FEWEST_ROWS), n_rows)
-    return max(int(min(ROWS_PER_MEAN * separate_means, LARGEST_SAMPLE * n_rows)), FEWEST_ROWS)
+    wanted = separate_means * (ROWS_PER_LAST_MEAN if is_last else ROWS_PER_MEAN)
+    if n_features > WIDE:
+        wanted *= WIDE_SHARE
+    most = n_rows if is_last else LARGEST_SAMPLE * n_rows
+    return max(int(min(wanted, most)), FEWEST_ROWS)
 
 
 def enough_units(kernel: Kernel, device: torch.device) -> Tensor | None:

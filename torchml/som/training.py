@@ -130,6 +130,7 @@ class Epochs:
         self.data = data.in_batches(data.block_size(at_least=FEWEST_BLOCK_ROWS))
         self.unweighted = self.data.annotated(None, None)  # a draw uses up the weights
         self.targets = targets
+        self.n_features = data.n_features
         self.warm = warm
         self.shared = data.rows[:0].ndim == 2
         self.samples = settings.subsample and worth_sampling(len(data))
@@ -162,7 +163,9 @@ class Epochs:
 
     def _sample(self, kernels: Sequence[Kernel], is_last: bool, *key: int) -> tuple[Data, Data | None]:
         n_rows = len(self.data)
-        size = max(enough_rows(kernel, n_rows, is_last) for kernel in kernels) if self.samples else n_rows
+        size = (
+            max(enough_rows(kernel, n_rows, self.n_features, is_last) for kernel in kernels) if self.samples else n_rows
+        )
         if size >= n_rows:
             return self.data, self.targets
         positions = sampling.draw(self.data, size, *key)
