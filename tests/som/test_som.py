@@ -74,9 +74,11 @@ def test_gaps_and_row_weights_follow_the_batch_rule(metric, n_features):
 def test_samples_sorted_rows_and_processes_give_the_quality_of_all_rows():
     x = blobs(30_001)[0]
     whole = torchml.fit(SOM((12, 12), subsample=False), x)
+    x[5] = 9999  # each process must leave it out
     for rows, devices in [(x, 1), (x[x[:, 0].argsort()], 1), (x, 2)]:
         som = torchml.fit(SOM((12, 12)), rows, devices=devices, accelerator="cpu")
-        assert som.quantization_error(x) < 1.02 * whole.quantization_error(x)
+        assert som.quantization_error(x[6:]) < 1.02 * whole.quantization_error(x[6:])
+        assert som.weights.max() < 20
         assert som.topographic_error(x) < whole.topographic_error(x) + 0.04
 
 

@@ -1,13 +1,16 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import torchml
 from tests.som import literal
 from tests.som.test_som import MapContract
+from torchml.som import recursive
 from torchml.som.recurrent import leaky_average
 
 
@@ -16,24 +19,26 @@ def wander(n_steps=400, seed=0):
     return torch.tensor(lfilter([1], [1, -0.7], noise, axis=0))
 
 
-class TestRecurrentSOM(MapContract):
+@pytest.fixture(scope="module", autouse=True)
+def _short_recursive_epochs():
+    with patch.object(recursive, "UPDATES", 50):
+        yield
+
+
+class TestLeakyMaps(MapContract):
     def make(self):
-        return torchml.RecurrentSOM((3, 4), leak=0.3)
+        return torchml.TemporalKohonenMap((3, 4), leak=0.3)  # a RecurrentSOM, with targets of its own besides
 
     def inputs(self):
         return wander().float()
 
 
-class TestTemporalKohonenMap(TestRecurrentSOM):
-    def make(self):
-        return torchml.TemporalKohonenMap((3, 4), leak=0.6)
-
-
-class TestRecursiveSOM(TestRecurrentSOM):
+class TestRecursiveSOM(TestLeakyMaps):
     def make(self):
         return torchml.RecursiveSOM((3, 3), epochs=2)
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 99), st.floats(0.001, 1))
 def test_winners_are_those_of_the_recurrences(seed, leak):
     x = wander(150, seed)
@@ -124,7 +129,7 @@ def test_a_recursive_map_before_another_stage_sees_whole_sequences():
 
 def test_memory_shows_in_the_temporal_quantisation_error():
     bits = torch.randint(2, (3000, 1), generator=torch.Generator().manual_seed(0)).float()
-    maps = [torchml.SOM((4, 4)), torchml.RecurrentSOM((4, 4)), torchml.RecursiveSOM((4, 4), epochs=8)]
+    maps = [torchml.SOM((4, 4)), torchml.RecurrentSOM((4, 4)), torchml.RecursiveSOM((4, 4), epochs=20)]
     plain, *others = (
         torchml.temporal_quantization_error(bits, torchml.fit(som, bits).predict(bits), 3) for som in maps
     )

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import threshold_
+from torch.nn.functional import threshold
 
 from torchml.errors import InputError
 from torchml.rows import moved
@@ -176,7 +176,8 @@ class Lattice:
 
 def gaussian(squares: Tensor, radius: Tensor | float) -> Tensor:
     """exp(-d^2 / 2 radius^2) of squared distances."""
-    return threshold_((squares * (-0.5 / radius**2)).exp_(), SMALLEST_WEIGHT, 0)
+    h = (squares * (-0.5 / radius**2)).exp_()
+    return threshold(h, SMALLEST_WEIGHT, 0)
 
 
 # Equal maps compute their tables once, and each device keeps its own.
