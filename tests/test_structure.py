@@ -86,7 +86,7 @@ def test_every_exported_name_is_there_and_has_its_type():
 def test_help_waits_for_no_heavy_import():
     script = "import sys; from torchml.cli import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, encoding="utf-8").split()
-    assert not {"torch", "numpy", "pandas", "pyarrow", "matplotlib"} & set(loaded)
+    assert not {"torch", "numpy", "pandas", "polars", "pyarrow", "matplotlib"} & set(loaded)
 
 
 def test_our_own_bug_shows_its_traceback(tmp_path, monkeypatch):

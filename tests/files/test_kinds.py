@@ -27,6 +27,12 @@ UNIX = 1533057448.495 + COUNT / 256 + RANDOM.uniform(0, 0.003, N)
         ("ref", RANDOM.integers(10**8, 10**9, N), "identifier"),
         ("code", [f"K-{n}" for n in COUNT], "identifier"),
         ("store_id", RANDOM.choice(["a", "b"], N), "identifier"),
+        ("timeMs", 4 * COUNT, "clock"),
+        ("millis", 4 * COUNT + COUNT % 2, "clock"),
+        ("RowNumber", 2 * COUNT, "counter"),
+        ("code", 1001 + 3 * COUNT, "identifier"),
+        ("education_num", COUNT * 7 % 16, "measurement"),
+        ("price", np.random.default_rng(1).lognormal(12.7, 0.25, N).astype(int) // 1000 * 1000 + COUNT, "measurement"),
         ("dose", 2.5 + 2.5 * COUNT, "measurement"),
         ("dose", 5 * COUNT, "measurement"),
         ("salary", RANDOM.integers(20_000, 900_000, N), "measurement"),
@@ -74,6 +80,7 @@ def test_typed_columns_are_floats_and_strings(read):
         (-200, 40, ["u", "v"], True),
         (9999, 40, ["u", "v"], True),
         (-999, 40, ["u"], True),
+        (-32768, 40, ["u"], True),
         (9999, 3, ["u", "v"], False),  # outliers
         (500, 40, ["u"], False),  # a cap
         (-4, 40, ["u", "v"], False),  # clipping

@@ -54,6 +54,7 @@ CASES = [
     ("a b,c\n1,2\nn d,4\n3,6\n", {"--missing 'n d'": [[1, 2], [NAN, 4], [3, 6]], "--ignore 'a b'": [[2], [4], [6]]}),
     (CODED, {"--missing -200": [[1, 2], [3, 5], [NAN, NAN]] * 4, "--missing none": [[1, 2], [3, 5], [-200, -200]] * 4}),
     ("40,42,44,46\n1,2,0,1\n", {"--header 1": [[1, 2, 0, 1]], "--header 0": [[40, 42, 44, 46], [1, 2, 0, 1]]}),
+    ("land,2020\nA,7\nB,5\n", {"--header 1": [[7], [5]], "--header 0": [[2020], [7], [5]]}),
     ("7.5,oops\n1,2\n3,4\n", {"--header 1": [[1, 2], [3, 4]]}),
     ("a,b\n1,5,2,5\n3,5,4,5\n", {"--skip 1": [[1, 5, 2, 5], [3, 5, 4, 5]]}),
     ("a,b\n1,2\n3,4,5\n6,7\n", {"--skip 3": [[1, 2], [6, 7]]}),
@@ -118,6 +119,10 @@ def test_remembered_options_do_not_spoil_a_clean_file(tmp_path):
         (RUSSIAN, "koi8-r"),
         ("όνομα,n\nμήλο,3\n", "windows-1253"),
         ("miasto,n\nWrocław,3\n", "windows-1250"),
+        ("jméno,n\nDvořák,3\n", "windows-1250"),
+        ("grad,n\nČakovec,3\n", "windows-1250"),
+        ("ad,n\nSarıyer,3\nKadıköy,1\nBeşiktaş,2\nIğdır,4\nAğrı,5\nKırıkkale,6\n", "windows-1254"),
+        ("sex,n\n男,3\n女,1\n", "gbk"),
         ("name,n\nRenée,3\n", "mac-roman"),
         ("name,n\nRenée,3\n", "cp850"),
     ],
@@ -133,6 +138,11 @@ def test_another_encoding_is_asked_for(tmp_path, text, encoding):
 def test_western_text_needs_no_option(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text.encode("cp1252"))
     assert read_text(tmp_path / "t.csv") == text
+
+
+def test_a_long_western_text_may_have_a_slip(read):
+    table = read(("name,n\n" + "Sète,1\nForlì,3\nTromsø,2\nÞórður,7\n" * 20 + "cafÃ©,2\n").encode("cp1252"))
+    assert table.texts("name")[:4] == ["Sète", "Forlì", "Tromsø", "Þórður"]
 
 
 @pytest.mark.parametrize("text", ["José", "it’s", "Łódź", "苹果"])

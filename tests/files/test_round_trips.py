@@ -113,13 +113,18 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, content, name):
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
     frame = pd.DataFrame({"=name": ["=1+1", "@x", "-2+3", "-2.5", "é"], "n": [-1.5, 2, 3, 4, np.nan]})
     write_csv(tmp_path / "t.csv", [frame[:2], frame[2:]])
-    expected = "\ufeff'=name,n\n'=1+1,-1.5\n'@x,2\n'-2+3,3\n-2.5,4\né,\n"
+    expected = "\ufeff'=name,n\n'=1+1,-1.5\n'@x,2.0\n'-2+3,3.0\n-2.5,4.0\né,\n"
     assert (tmp_path / "t.csv").read_text(encoding="utf-8") == expected
     write_table(tmp_path / "t.xlsx", frame)
     cells = openpyxl.load_workbook(tmp_path / "t.xlsx").active[2]
     assert [(cell.value, cell.data_type) for cell in cells] == [("=1+1", "s"), (-1.5, "n")]
     write_table(tmp_path / "t.jsonl", frame)
     assert json.loads((tmp_path / "t.jsonl").read_text().splitlines()[-1]) == {"=name": "é", "n": None}
+
+
+def test_only_the_cells_that_need_quotes_get_them(tmp_path):
+    write_csv(tmp_path / "t.csv", pd.DataFrame({"a": ['x,"y"', "z", ""], "b": ["007", "p;q", None], "n": [1, 2, 3]}))
+    assert (tmp_path / "t.csv").read_text() == 'a,b,n\n"x,""y""",007,1\nz,"p;q",2\n,,3\n'
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

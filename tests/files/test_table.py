@@ -57,6 +57,7 @@ FORMS = {
     "CR": CLEAN.replace("\n", "\r"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": CLEAN.encode("cp1252"),
 }
 
@@ -97,6 +98,11 @@ def test_other_formats(read, tmp_path):
         ("a,b\n2019,2020\n1.5,2\n", ["a", "b"], [[2019, 2020], [1.5, 2]]),
         ("a,b\n0.000000000000000001234,(123.66)\n1e-320,(5)\n", ["a", "b"], [[1.234e-18, -123.66], [1e-320, -5]]),
         ('a,b\n"($1,200.50)",1\n$3.25,2\n', ["a", "b"], [[-1200.5, 1], [3.25, 2]]),
+        ("a,b\n$(45.00),(1.5)%\n $ -  ,2%\n$ 3.25,(3%)\n", ["a", "b"], [[-45, -1.5], [0, 2], [3.25, -3]]),
+        ('a,b,c\n45.00-,"₹1,23,456.50",USD 3\n2.5,₹7,USD 1\n', ["a", "b", "c"], [[-45, 123456.5, 3], [2.5, 7, 1]]),
+        ("x^2,y\n1.5,2\n2.5,9\n", ["x^2", "y"], [[1.5, 2], [2.5, 9]]),
+        ('n,a\n5" pipe,1.5\n"b, c",2.5\nd,4\n', ["a"], [[1.5], [2.5], [4]]),
+        ("a,b\n\n1.5,2\n3,4,,,\n5,6", ["a", "b"], [[1.5, 2], [3, 4], [5, 6]]),
         ("a;b\n1 749,042;96.7\n1 749,123;1.5\n", ["a", "b"], [[1749.042, 96.7], [1749.123, 1.5]]),
         ("time,1,2\n0.0,5,6\n0.5,7,8\n", ["1", "2"], [[5, 6], [7, 8]]),
         ("400nm,410nm\n5,6\n7,8\n", ["400nm", "410nm"], [[5, 6], [7, 8]]),
@@ -142,10 +148,39 @@ def test_what_comes_late_in_a_long_file_counts(read):
         read(start + "1;2;3;4;5;6\n")
 
 
+@pytest.mark.parametrize(("cell", "value"), [("2.50", 2.5), ("NA", NAN), ('"1,500.5"', 1500.5), ("007", 7), (" 4 ", 4)])
+def test_a_late_cell_of_another_form_is_read_and_written_back(read, cell, value):
+    start = "note,a,b\n" + '"x,\ny",3,1\nz,5,2\n' * 150
+    table = read(f"{start}\nlast,{cell},9\n", skip=[2], ignore=["a"])
+    np.testing.assert_array_equal(table.numbers(["a", "b"], gaps=True)[[0, -1]], [[5, 2], [value, 9]])
+    assert table.frame["a"].iloc[[0, -1]].tolist() == ["5", cell.strip('" ')] and table.rows[-1] == 303
+    with pytest.raises(ValueError, match="row 302 has fewer"):
+        read(f"{start}last,{cell}\nz,5,2\n")
+
+
+def test_the_text_of_numbers_outlives_the_file(read):
+    table = read("a,b\n1.50,2\n2.5,9\n")
+    table.path.write_text("other\n")
+    assert table.texts("a") == ["1.50", "2.5"]
+
+
+def test_periods_and_nested_values_in_parquet_are_no_measurements(read):
+    frame = pd.DataFrame({"month": pd.period_range("2020-01", periods=2, freq="M"), "x": [1.5, 4], "tags": [[1], []]})
+    frame["when"] = pd.date_range("2020-01-01 09:00", periods=2, tz="+05:30")
+    table = read(frame.to_parquet(), "t.parquet")
+    assert table.times("when").hour.tolist() == [9, 9]
+    assert table.numeric == ["x"] and table.times("month").month.tolist() == [1, 2]
+    assert table.texts("tags") == ["[1]", "[]"]
+
+
 def test_missing_values_match_as_text_or_as_numbers(read):
     table = read("a;b;c\n-200;1,5;x\n-200,0;?;?\n3;-200;NA\n", missing=["-200", "?"])
     np.testing.assert_array_equal(table.numbers(gaps=True), [[NAN, 1.5], [NAN, NAN], [3, NAN]])
     assert table.texts("c") == ["x", "", "NA"]
+
+
+def test_a_short_scale_is_no_row_number(read):
+    assert read("age,y\n" + "".join(f"{age},{age % 3}.5\n" for age in range(18, 40))).numeric == ["age", "y"]
 
 
 def test_identifiers_dates_and_text_are_carried(read):
@@ -260,7 +295,7 @@ def test_typed_formats_with_awkward_values(read):
     assert table.times("when").day.tolist() == [30, 31, 1, 2] and len(table.frame) == 4
 
 
-def test_threads_read_a_long_table_alike(read):
+def test_a_long_table_with_decimal_commas_is_exact(read):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12_000, 3)), columns=list("abc"))
     table = read(frame.to_csv(index=False, sep=";", decimal=","))
     np.testing.assert_array_equal(table.numbers(), frame)

@@ -8,8 +8,7 @@ from itertools import islice
 from statistics import multimode
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import polars as pl
 
 from torchml.errors import InputError
 from torchml.files.header import HEAD, is_value
@@ -36,15 +35,23 @@ def split(data: bytes, delimiter: str, quoted: bool = True) -> Iterator[list[str
     return ([cell.strip() for cell in row] for row in _reader(data, delimiter, quotechar='"' if quoted else None))
 
 
-def is_well_quoted(data: bytes, delimiter: str) -> bool:
-    """Whether every quote opens a cell, closes it, or is doubled within it."""
-    ends = rf"\n\x{{{min(ord(delimiter), 255):x}}}"
+def regular(data: bytes, delimiter: str) -> tuple[bytes, str]:
+    """The text as Polars needs it, and its separator: one byte, with quotes only around whole cells."""
+    runs = b"\t", b"  ", b"\n ", b" \n"
+    is_padded = delimiter == BLANKS and (data != data.strip(b" ") or any(run in data for run in runs))
+    if is_padded and b'"' not in data:
+        return b"\n".join(b" ".join(line.split()) for line in data.split(b"\n")), delimiter
+    ends = rf"\n\x{{{ord(delimiter):x}}}"
     cell = f'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
-    rows = f"^{cell}(?:[{ends}]{cell})*$"
-    return b'"' not in data or pc.match_substring_regex(pa.scalar(data, pa.large_binary()), rows).as_py()
+    is_well_quoted = b'"' not in data or pl.Series([data.decode()]).str.contains(f"^{cell}(?:[{ends}]{cell})*$").item()
+    if is_well_quoted and delimiter.isascii() and not is_padded:
+        return data, delimiter
+    mended = io.StringIO()
+    csv.writer(mended, lineterminator="\n").writerows(split(data, delimiter, _is_quoted(data, delimiter)))
+    return mended.getvalue().encode(), ","
 
 
-def quoting(data: bytes, delimiter: str) -> bool:
+def _is_quoted(data: bytes, delimiter: str) -> bool:
     """Whether quotes enclose cells. Lines and tabs are often written unquoted, and then a quote is just a quote."""
     rows = _reader(data, delimiter, strict=True)
     while True:
@@ -90,11 +97,13 @@ def _is_table(rows: Rows, width: int, delimiter: str, sample: bytes, may_be_pros
         if all(cell.endswith((",", ";")) for cell in columns[0]) or any(re.search("[,;]", word) for word in words):
             return False  # the blanks only stand beside another delimiter
         is_named = any(len(row) == width and not any(is_value(row[n]) for n in numeric) for row in rows[:5])
-        is_quoted = sample.count(b'"') >= 2 * len(lower)
+        is_quoted = b'"' in sample and sample.count(b'"') >= 2 * len(lower)
         return is_even and (2 * len(numeric) >= len(columns) or (is_named and bool(numeric)) or is_quoted)
     are_names = [len(row) > 1 and all(len(cell.split()) <= 2 for cell in row) for row in rows[:5]]
-    is_spaced = sample.count(f"{delimiter} ".encode()) > 0.9 * sample.count(delimiter.encode())
-    if delimiter in ",;" and is_spaced and not numeric:  # as in prose
+    is_punctuation = delimiter in ",;" and not numeric
+    if is_punctuation and sample.count(f"{delimiter} ".encode()) > 0.9 * sample.count(
+        delimiter.encode()
+    ):  # as in prose
         return not may_be_prose and (are_names[0] or (is_even and any(are_names)))
     return is_even or (are_names[0] and not may_be_prose)
 

@@ -14,7 +14,7 @@ from torchml.files.times import is_time
 HEAD = 200  # the rows from which a file's layout is judged
 WIDEST = 100  # and the columns
 LONGEST_NAME = 120
-YEARS = np.arange(1750, 2101)
+YEARS, RECENT_YEARS = np.arange(1750, 2101), np.arange(1990, 2041)
 
 Row = dict[int, str]  # its filled cells, by column
 Tests = dict[int, Callable[[str], bool]]  # for each column of numbers or dates, what its cells pass
@@ -109,6 +109,8 @@ def _are_numbered_names(first: int, rows: dict[int, Row], tests: Tests) -> bool 
     """Whether a first row of numbers names the columns, as 0, 1, 2 and years do. Wavelengths may."""
     columns = sorted(column for column in tests if is_number(rows[first].get(column, "")))
     names, *others = (_numbers(row, columns) for number, row in rows.items() if first <= number < first + 20)
+    if len(columns) == 1 and len(rows[first]) > 1 and others:  # as in "Country,2020"
+        return None if names[0] in RECENT_YEARS and not np.isin(others, YEARS).any() else False
     if len(columns) < 2 or not others:
         return False
     if [rows[first][column] for column in columns] == list(map(str, range(len(columns)))):

@@ -5,18 +5,26 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import polars as pl
 
 GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"])
+GAP_SPELLINGS = sorted({"NaN", *GAPS, *map(str.upper, GAPS), *map(str.title, GAPS)})
 GROUPING = {".": ", '", ",": ". '"}  # what sets off thousands, for each decimal mark
 
-_AMOUNT = re.compile(r"([-+]?)([$€£¥]?) ?([-+]?[\d.,][\d.,' ]*?) ?([^\W\d_][^\d\s]{0,5}|[%$€£¥]|°\w?)?")
+_CURRENCY = r"[A-Z]{0,2}\$|[£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_AMOUNT = re.compile(rf"([-+]?)({_CURRENCY}|) *([-+]?[\d.,][\d.,' ]*?) ?([^\W\d_][^\d\s]{{0,5}}|%|{_CURRENCY}|°\w?)?")
+# What accountants write, and what it means: (5), $(5), (5)% and 5.00- are negative, and a dash after a currency is 0.
+_LEDGER = [
+    (re.compile(rf"^({_CURRENCY}|) *\((.+)\)(%?)$"), r"-\1\2\3"),
+    (re.compile(r"^([\d.,]+[.,]\d+)-$"), r"-\1"),
+    (re.compile(rf"^({_CURRENCY}) *-$"), r"\g<1>0"),
+]
 
 
 def _grammar(mark: str) -> re.Pattern:
     grouped = (rf"[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+" for group in GROUPING[mark])
-    whole = "(?:" + "|".join([*grouped, r"\d+"]) + ")"
+    lakhs = [r"[1-9]\d?(?:,\d\d)+,\d{3}"] if mark == "." else []  # as in India
+    whole = "(?:" + "|".join([*grouped, *lakhs, r"\d+"]) + ")"
     return re.compile(rf"(?i)^[-+]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)$", re.ASCII)
 
 
@@ -38,10 +46,13 @@ def is_amount(cell: str) -> bool:
 
 
 def _in_ascii(cell: str) -> str:
-    """With plain digits and signs. An accountant's brackets are a minus."""
+    """With plain digits and signs."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2019", "'")
-    return f"-{cell[1:-1]}" if cell.startswith("(") and cell.endswith(")") else cell
+    if cell.endswith((")", "%", "-")):
+        for pattern, meaning in _LEDGER:
+            cell = pattern.sub(meaning, cell)
+    return cell
 
 
 def bare(cells: Iterable[str]) -> list[str]:
@@ -63,11 +74,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return "." if votes > 0 else ","
 
 
-def plain(cells: pa.Array, mark: str) -> pa.Array:
+def plain(cells: pl.Series, mark: str) -> pl.Series:
     """The numbers among bare cells with a decimal point and no grouping, and null for all else.
 
-    >>> plain(pa.array(["1.234,50", "-2", "two"]), ",").to_pylist()
+    >>> plain(pl.Series(["1.234,50", "-2", "two"]), ",").to_list()
     ['1234.50', '-2', None]
     """
-    numbers = pc.if_else(pc.match_substring_regex(cells, _GRAMMARS[mark].pattern), cells, None)
-    return pc.replace_substring(pc.replace_substring_regex(numbers, f"[{GROUPING[mark]}]", ""), ",", ".")
+    numbers = cells.str.extract(_GRAMMARS[mark].pattern.replace(r"\d", "[0-9]"), 0)
+    return numbers.str.replace_all(f"[{GROUPING[mark]}]", "").str.replace(",", ".", literal=True)

@@ -10,18 +10,14 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv
+import polars as pl
 
 from torchml.files.atomic import atomic
-from torchml.files.grid import has
 
 Frames: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 
 BLOCK_CELLS = 2**20
 _NUMBER = r"^\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*$"
-_AWKWARD = r"""[,;"\t\r\n]|^\s*[=@]|^\s*[-+]($|[^\d.]|.*[^\d.])"""  # whatever may need quotes or an apostrophe
 
 
 def _blocks(frames: Frames) -> Iterable[pd.DataFrame]:
@@ -50,9 +46,8 @@ def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", hea
         is_ascii = True
         with temporary.open("wb") as file:
             for index, block in enumerate(_blocks(frames)):
-                columns = [_cells(column) for _, column in block.items()]
-                names = [pa.array([str(name)]) for name in block] if header and index == 0 else []
-                text = b"".join(_lines(part, delimiter) for part in (names, columns) if part)
+                names = pd.DataFrame([list(map(str, block))] if header and index == 0 else [])
+                text = _lines(names, delimiter) + _lines(block, delimiter)
                 is_ascii &= text.isascii()
                 file.write(text)
         if not is_ascii:  # Excel reads UTF-8 only after a byte-order mark, which trips up some other readers
@@ -61,34 +56,27 @@ def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", hea
                 shutil.copyfileobj(source, target)
 
 
-def _cells(column: pd.Series) -> pa.Array:
-    if column.dtype.kind not in "iuf" and not isinstance(column.dtype, pd.StringDtype):
-        column = column.astype(str).where(column.notna())
-    return pa.array(column, None if column.dtype.kind in "iuf" else pa.string(), from_pandas=True)
+def _lines(block: pd.DataFrame, delimiter: str) -> bytes:
+    cells = pl.DataFrame([_cells(column).alias(str(n)) for n, (_, column) in enumerate(block.items())])
+    # What a spreadsheet would run as a formula gets the apostrophe that marks it as text. Excel with semicolons
+    # heeds only the quotes that open a line, so once a later cell has a semicolon, each one may start a formula.
+    text = pl.col(pl.String)
+    inert = pl.when(text.str.contains(_NUMBER)).then(text).otherwise(text.str.replace(r"^\s*[-=+@]|^[\t\r]", "'$0"))
+    cells = cells.with_columns(inert)
+    if any(column.dtype == pl.String and column.str.contains(";").any() for column in cells[:, 1:]):
+        cells = cells.with_columns(text.str.replace_all(";([-=+@])", ";'$1"))
+    quoted = text.str.replace_all('"', '""', literal=True).str.replace(r"(?s).+", '"$0"')
+    cells = cells.with_columns(pl.when(text.str.contains(r'[,;"\t\r\n]')).then(quoted).otherwise(text))
+    blank = '""' if cells.width == 1 else ""  # or the row would be a blank line
+    lines = cells.write_csv(include_header=False, separator=delimiter, quote_style="never", null_value=blank)
+    return lines.encode()
 
 
-def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
-    """Arrow quotes all text or none, so a block has quotes only if one of its cells needs them."""
-    texts = {n: cells for n, cells in enumerate(columns) if cells.type == pa.string() and has(cells, _AWKWARD)}
-    needs_quotes = any(has(cells, r'[,;"\t\r\n]') for cells in texts.values())
-    # Excel with semicolons heeds only the quotes that open a line. After those, a semicolon starts a cell.
-    is_split = any(has(cells, ";") for position, cells in texts.items() if position > 0)
-    columns = [_inert(cells, is_split) if n in texts else cells for n, cells in enumerate(columns)]
-    if len(columns) == 1 and (columns[0].null_count or has(columns[0].cast(pa.string()), "^$")):
-        columns, needs_quotes = [columns[0].cast(pa.string()).fill_null("")], True  # or the row would be a blank line
-    style = "needed" if needs_quotes else "none"
-    options = csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=style)
-    lines = pa.BufferOutputStream()
-    csv.write_csv(pa.table(columns, [""] * len(columns)), lines, options)
-    return lines.getvalue().to_pybytes()
-
-
-def _inert(cells: pa.Array, is_split: bool) -> pa.Array:
-    """What a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
-    marked = pc.replace_substring_regex(cells, r"^(\s*[-=+@]|[\t\r])", r"'\1")
-    if is_split:
-        marked = pc.replace_substring_regex(marked, r";([-=+@])", r";'\1")
-    return pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, marked)
+def _cells(column: pd.Series) -> pl.Series:
+    if column.dtype.kind in "iuf":
+        return pl.Series(column)
+    texts = column.astype(str)
+    return pl.Series(texts.where(column.notna() & (texts != ""))).cast(pl.String)
 
 
 def _write_workbook(file: IO[bytes], frames: Frames, header: bool) -> None:

@@ -3,16 +3,15 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import polars as pl
 
 from torchml.errors import InputError
 from torchml.files.columns import ESCAPED, Column
@@ -25,8 +24,6 @@ from torchml.files.suspects import find_fault, gap_codes, row_of_totals
 from torchml.files.text import read_utf8
 from torchml.files.times import parse_times, split_offsets
 from torchml.files.typed import read_json_lines, read_parquet, read_workbook
-
-THREADED_ROWS = 10_000  # below this, threads cost more than they save
 
 
 def format_of(path: Path) -> str:
@@ -72,12 +69,13 @@ class Table:
     def __init__(self, path: Path, grid: Grid, reading: Reading, keep_empty: bool = False) -> None:
         self.path, self.reading = path, reading
         self.has_header, self.title_rows = grid.names is not None, grid.title_rows
-        grid = grid.without(np.isin(grid.rows, reading.skip)).tidy(keep_empty)
+        grid = grid.without(np.isin(grid.rows, reading.skip)).without_empty_rows(keep_empty)
         self._load(grid)
         # Where the model's training file had a row to skip, this one may have its units or totals too.
         is_note = np.isin(self.rows, reading.earlier.skip)
         if is_note.any():
-            is_note &= np.any([column.strays | np.isinf(column.values) for column in self._measurements], axis=0)
+            faults = [column.strays | np.isinf(column.floats.to_numpy()) for column in self._measurements]
+            is_note &= np.any(faults, axis=0)
         end = row_of_totals(list(self.columns.values()), self._measurements)
         if end is not None and 0 not in [*reading.skip, *reading.earlier.skip]:
             if not reading.earlier.skip:
@@ -95,28 +93,25 @@ class Table:
 
     def _load(self, grid: Grid) -> None:
         self.rows, names = grid.rows, [" ".join(name.split()) for name in grid.names or []]
-        sources: dict[str, pa.Array] = {}
-        for name, cells in zip(chain(names, repeat("")), grid.columns, strict=False):
-            if name or cells.null_count < len(cells):
+        sources: dict[str, pl.Series] = {}
+        for name, cells in zip(chain(names, repeat("")), grid.cells, strict=False):
+            if name or cells.null_count() < len(cells):
                 sources[_unused(re.sub(ESCAPED, r"\1\2", name) or f"column_{len(sources)}", sources)] = cells
         if not sources or not len(self):
             raise InputError(f"{self.path} has no rows of data")
-        columns = self._each(Column, sources, sources.values(), repeat(self.reading))
+        written = [grid.written and partial(grid.written, cells.name, grid.rows) for cells in sources.values()]
+        columns = list(map(Column, sources, sources.values(), repeat(self.reading), written))
         numbers = [column for column in columns if column.has_numbers]
-        shown = {column.mark for column in numbers if column.mark}
+        shown = {mark for mark in [grid.mark, *(column.mark for column in numbers)] if mark}
         if not shown and self.reading.earlier.decimal and grid.delimiter != ",":  # our own results have points
             shown = {self.reading.earlier.decimal}
         for column in columns:
             column.settle_mark(shown, grid.delimiter)
             column.mark = column.mark or self.reading.earlier.decimal
-        kinds = self._each(lambda column: kind_of(column, column is columns[0], len(numbers) == 1), columns)
+        kinds = [kind_of(column, column is columns[0], len(numbers) == 1) for column in columns]
         self.kinds: dict[str, Kind] = dict(zip(sources, kinds, strict=True))
         self.columns = dict(zip(sources, columns, strict=True))
         self._measurements = [self.columns[name] for name in self.named("measurement")]
-
-    def _each(self, work: Callable, *arguments: Iterable) -> list:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return list((pool.map if len(self) >= THREADED_ROWS else map)(work, *arguments))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -193,14 +188,16 @@ class Table:
             problem = f"{self.path} has no column of numbers to learn from among {listed(self.columns)}"
             raise InputError(f"{problem}: name them with --use, or check --delimiter and --header")
         values = np.empty((len(names), len(self)))
-        self._each(lambda row, name: np.copyto(row, self._checked(name, gaps)), values, names)
+        for name, row in zip(names, values, strict=True):
+            self._checked(name, gaps, out=row)
         return values.T
 
-    def _checked(self, name: str, gaps: bool) -> np.ndarray:
+    def _checked(self, name: str, gaps: bool, out: np.ndarray | None = None) -> np.ndarray:
+        values = np.concatenate([chunk.to_numpy() for chunk in self.columns[name].floats.get_chunks()], out=out)
         codes = self._gap_codes if self.kinds[name] == "measurement" else []
-        if fault := find_fault(self.columns[name], self.rows, codes, gaps):
+        if fault := find_fault(self.columns[name], values, self.rows, codes, gaps):
             raise InputError(f"{self.path}, {fault}")
-        return self.columns[name].values
+        return values
 
     @cached_property
     def _gap_codes(self) -> list[float]:
@@ -224,7 +221,7 @@ class Table:
         return pd.DataFrame(columns)
 
     def texts(self, name: str | int) -> list[str]:
-        return self.columns[self.column(name)].cells.fill_null("").to_pylist()
+        return self.columns[self.column(name)].cells.fill_null("").to_list()
 
     def classes(self, name: str | int) -> list[str]:
         """A column's labels, with "Sport" and "sport" spelt alike. In short codes such as "Aa", case counts."""

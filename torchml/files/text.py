@@ -17,10 +17,17 @@ COPIES = 5  # the peak memory of reading a table, in units of its text
 CELL_BYTES = 32  # and for each of its cells
 TOO_LARGE = "split it, or save its numbers as .npy, which is streamed"
 
-# Almost any bytes pass for Windows-1252. No Western text has these: four different accented letters or signs
-# in a row, a sign within a word, or the pair that UTF-8 writes for an accented letter or a quotation mark.
+# Almost any bytes pass for Windows-1252. These are rare in Western text, and common in what only passes for it.
 _SIGNS = "¡£¤¥¦¨ª¬¯³\xb8¹¼¾¿ƒ†‡\u02c6‰\u201aŽŸ"
-_GARBLE = re.compile(rf"(?:([^\0-\xa0«»“”…\u2013—\u2019])(?!\1)){{4}}|[a-z][{_SIGNS}][a-z]|[ÂÃ][\xa0-¿]|â€")
+_GARBLE = re.compile(
+    r"(?:([^\0-\xa0«»“”…\u2013—\u2019])(?!\1)){4}"  # four different accents or signs in a row: another script
+    r"|(?<!\w)(?![çþÞ])[À-ÿ]{2,}(?!\w)"  # and so is a word with no plain letter
+    rf"|[a-z][{_SIGNS}][a-z]"  # a sign within a word: Polish, or an old Mac or DOS
+    r"|[ÂÃ][\xa0-¿]|â€"  # what UTF-8 writes for an accent or a quotation mark
+    r"|[ìù][a-z]|[èø][áíý]|[áíý][èìø]|\b[Èè][aeiou]"  # Czech or Croatian
+    r"|õ\b|\bÐ[a-z]|þ[klmt]|ðý|ý[a-z]ý"  # Hungarian, Lithuanian or Turkish
+)
+GARBLE_SHARE = 0.02  # of the characters beyond ASCII. A long Western text has a few such slips.
 
 
 def require_unpacked(size: int, path: Path) -> None:
@@ -61,12 +68,16 @@ def _decode(data: bytes, path: Path, encoding: str | None, legacy: str | None) -
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{path} is not text in {encoding} ({error}): {remedy}") from error
     # Tables look like noise to a judge of prose, so take the strictest encoding that fits, not the "best".
-    candidates = ["utf_8", "utf_16", legacy or "cp1252"]
+    candidates = ["utf_8", "utf_16", "utf_32", legacy or "cp1252"]
     fits = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=100.0, preemptive_behaviour=False)
-    fit = min(fits, key=lambda fit: (fit.encoding != "utf_8", fit.encoding != "utf_16"), default=None)
-    if fit is None or (fit.encoding == "cp1252" and not legacy and _GARBLE.search(str(fit))):
+    fit = min(fits, key=lambda fit: (fit.encoding != "utf_8", not fit.bom), default=None)
+    if fit is None or (fit.encoding == "cp1252" and not legacy and _is_garbled(str(fit))):
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: {remedy}")
     return str(fit)
+
+
+def _is_garbled(text: str) -> bool:
+    return len(_GARBLE.findall(text)) > GARBLE_SHARE * (len(text) - len(text.encode("ascii", "ignore")))
 
 
 def _unpack(path: Path) -> bytes:

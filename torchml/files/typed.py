@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 
 from torchml.errors import InputError
-from torchml.files.grid import Grid, as_text, without
+from torchml.files.grid import Grid, as_text, series, trimmed
 from torchml.files.header import HEAD, find_header
 from torchml.files.options import Reading
 from torchml.files.text import require_table, require_unpacked
@@ -109,6 +111,7 @@ def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def read_parquet(path: Path) -> Grid:
+    pd.DataFrame().to_parquet()  # so that pandas teaches Arrow its periods, which would pass for counts
     try:
         with path.open("rb") as source, pyarrow.parquet.ParquetFile(source) as file:
             about = file.metadata
@@ -121,6 +124,16 @@ def read_parquet(path: Path) -> Grid:
     index = [name for name in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
     order = sorted(range(table.num_columns), key=lambda position: table.field(position).name not in index)
     names = [re.sub(r"^__index_level_\d+__$", "index", table.field(position).name) for position in order]
-    columns = table.select(order).columns
-    columns = [without(c.cast(pa.string()), [""]) if c.type in (pa.string(), pa.large_string()) else c for c in columns]
-    return Grid(columns, np.arange(1, len(table) + 1), names)
+    cells = pl.DataFrame({str(position): _from_arrow(table[position]) for position in order})
+    return Grid(trimmed(cells), np.arange(1, len(table) + 1), names)
+
+
+def _from_arrow(column: pa.ChunkedArray) -> pl.Series:
+    """Types that Polars lacks, or that hold other values, become text."""
+    has_offset = pa.types.is_timestamp(column.type) and (column.type.tz or "").startswith(("+", "-"))
+    if has_offset or isinstance(column.type, pa.ExtensionType):
+        return series([None if pd.isna(value) else str(value) for value in column.to_pandas()])
+    is_text = column.type in (pa.string(), pa.large_string())
+    if is_text or pa.types.is_primitive(column.type) or pa.types.is_decimal128(column.type):
+        return pl.Series(column)
+    return series([as_text(value) for value in column.to_pylist()])
