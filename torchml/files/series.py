@@ -194,7 +194,7 @@ def _known_values(table: Table, layout: SeriesLayout) -> dict[str, np.ndarray]:
     if not layout.known:
         return {}
     typed = table.typed(table.match(layout.known), categories=layout.levels).set_axis(layout.known, axis=1)
-    values = {}
+    values: dict[str, np.ndarray] = {}
     for name, column in typed.items():
         if name in layout.levels:
             values |= {f"{name}={level}": (column == level).to_numpy(float) for level in layout.levels[name]}

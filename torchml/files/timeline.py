@@ -36,7 +36,7 @@ def time_columns(table: Table) -> list[str]:
     if clock := table.named("clock")[:1] or named:
         return clock
     is_counter = table.names[0] in numbers and table.kinds[table.names[0]] in ("counter", "identifier")
-    steps = np.unique(np.diff(first[0])) if is_counter else []
+    steps = np.unique(np.diff(first[0])) if is_counter else np.empty(0)
     return table.names[:1] if len(steps) == 1 and steps[0] != 0 else []
 
 

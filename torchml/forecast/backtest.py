@@ -82,7 +82,7 @@ def backtest(
     if not len(runs):
         raise InputError(f"there is nothing to test from step {start} of {len(x)}: give an earlier start")
 
-    results = []
+    results: list[Backtest] = []
     for spell in torch.arange(len(runs)).tensor_split(min(count("refits", refits), len(runs))):
         unseen = int(left[spell[0]])
         pasts = [run[:-unseen].clone() for run in x.split(data.lengths) if len(run) > unseen]

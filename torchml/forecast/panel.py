@@ -15,7 +15,8 @@ from torchml.forecast.history import History, aligned_at_end, as_rows, held_over
 MOST_SERIES = 10_000  # about two windows are learned from each, so more would add nothing
 MOST_VALUES = 2**22
 FEWEST_STEPS = 2000  # that are kept of a long series, however many there are
-HELD_OUT_SHARE = 0.2
+HELD_OUT_SHARES = (0.1, 0.2)  # the least and the most. The later the cut, the more the test is like the future.
+ENOUGH_HELD_OUT = 1000  # steps
 FEWEST_BEFORE_CUT = 4  # steps
 OVERLAP = 0.75  # forecasts of h steps from neighbouring origins share their errors, and h^0.75 of them count as one
 
@@ -63,8 +64,9 @@ class Panel:
         return as_rows(self.weights[..., None].where(~self.values.isnan(), 0))
 
     def cuts(self, horizon: int) -> Tensor:
-        """Each run's first held-out step: its last fifth is tested, or a horizon if that is at most half of it."""
-        tested = (self.lengths * HELD_OUT_SHARE).long().clamp(min=horizon).minimum(self.lengths // 2)
+        """Each run's first held-out step. A whole horizon is tested, if that is at most half of the run."""
+        share = (ENOUGH_HELD_OUT / self.lengths.sum()).clamp(*HELD_OUT_SHARES)
+        tested = (self.lengths * share).long().clamp(min=horizon).minimum(self.lengths // 2)
         return self.values.shape[1] - tested.minimum(self.lengths - FEWEST_BEFORE_CUT).clamp(min=0)
 
     def cuts_at(self, position: int) -> Tensor:

@@ -69,7 +69,12 @@ class Predictor(Learned):
         designs = [] if self.dedicated is None else self.dedicated.designs
         if self.blend is None or (shared := self.blend.shared) is None:
             return designs
-        settings = {"step": shortest(self.cycles), "view": "roughness", "blend": shared.blend, "corrects": True}
+        settings: dict[str, Any] = {
+            "step": shortest(self.cycles),
+            "view": "roughness",
+            "blend": shared.blend,
+            "corrects": True,
+        }
         return designs + [Design(shared.window, units, shared.leak)._replace(**settings) for units in shared.sizes]
 
     def forward(self, runs: Tensor, future: Tensor, coverage: float | None, maps: bool) -> Tensor:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -21,6 +22,7 @@ METHODS = {
     "naive": ("last value repeated", "#bdbdbd"),
 }
 MOST_MARKERS = 30
+BELOW: Any = "outside lower center"  # which matplotlib's types do not list
 
 
 class Course(NamedTuple):
@@ -84,7 +86,7 @@ def backtest(errors: dict[str, np.ndarray], course: Tested | None, coverage: flo
     for name, values in reversed(errors.items()):
         label, colour = METHODS[name]
         by_step.plot(steps, values, color=colour, marker=_marker(steps), label=label)
-    by_step.set(xlabel="steps ahead", ylim=0)
+    by_step.set(xlabel="steps ahead", ylim=(0, None))
     _finish(by_step, "Mean absolute error", steps)
     _legend(made)
     return made
@@ -117,8 +119,8 @@ def _finish(axes: Axes, title: str, times: np.ndarray) -> None:
 
 def _legend(made: Figure) -> None:
     """One for all the panels, below them, where it hides no data."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axes in made.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    made.legend(entries.values(), entries, loc="outside lower center", ncols=len(entries), frameon=False)
+    made.legend(entries.values(), entries, loc=BELOW, ncols=len(entries), frameon=False)

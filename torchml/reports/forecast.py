@@ -137,6 +137,8 @@ def _add_backtest(report: Report, result: Backtest, model: Forecaster, series: S
     steps = series.starts[result.runs.numpy()] + result.origins.numpy()
     if not model.cycles:
         del by_step["seasonal_naive"]
+    if np.array_equal(by_step["autoregression"], by_step["forecast"], equal_nan=True):
+        del by_step["autoregression"]
     course = _tested_course(result, series, steps) if len(series) == 1 else None
     report.figures["backtest.png"] = plots.backtest(by_step, course, coverage)
     report.captions |= {

@@ -12,6 +12,11 @@ ROWS_PER_UNIT, ROWS_PER_PHASE_UNIT = 10, 100
 MOST_FEATURES = 1400  # in a blended map's one regression
 MOST_INPUTS = 400  # of a winner's model
 MOST_COEFFICIENTS = 2_000_000
+WINDOWS = ((4, 1), (8, 1), (16, 1), (8, 3))  # values, and the steps between them
+SHORT_WINDOWS = ((1, 1), (2, 1))  # for several columns, and for series that are too short for the others
+VALUES_IN_CYCLE, LONG_PERIOD = 12, 20  # a period this long also gets a window that spans it
+LEAKS = (0.6, 0.3)
+FEWEST_PHASE_UNITS, MOST_PHASE_UNITS = 16, 200
 
 
 @dataclass(frozen=True)
@@ -48,15 +53,17 @@ class Designs:
         choices = self.choices
         windows = [(window, 1) for window in choices.windows or ()]
         if not windows:
-            windows = [(1, 1), (2, 1)] if self.n_series > 1 or self.longest < 16 else []
-            windows += [(4, 1), (8, 1), (16, 1), (8, 3)] + [(12, round(m / 12)) for m in self.periods if m >= 20]
+            windows = [*SHORT_WINDOWS] if self.n_series > 1 or self.longest < max(WINDOWS)[0] else []
+            windows += WINDOWS
+            long_periods = [period for period in self.periods if period >= LONG_PERIOD]
+            windows += [(VALUES_IN_CYCLE, round(period / VALUES_IN_CYCLE)) for period in long_periods]
         uses = [("level", False), ("level", True), ("change", True)] if choices.linear else [("level", False)]
         leak, step = (choices.leaks or [1.0])[0], (choices.steps or [0])[0]
         for (window, spacing), (view, corrects) in product(windows, uses):
             yield Design(window, units, leak, step or spacing, spacing, view, choices.blend, corrects)
 
     def with_memory(self, design: Design) -> Iterator[Design]:
-        for leak, step in product(self.choices.leaks or (0.6, 0.3), self.choices.steps or [design.spacing]):
+        for leak, step in product(self.choices.leaks or LEAKS, self.choices.steps or [design.spacing]):
             yield design._replace(leak=leak, step=step if leak < 1 else design.step)
 
     def of_cycles(self) -> Iterator[Design]:
@@ -77,7 +84,8 @@ class Designs:
             (long, short, 0.3, 6, 1),
             (long, long, 0.5, 8, 1),
         ]:
-            side = math.isqrt(min(max(units_per_phase * short, 16), self.rows // ROWS_PER_PHASE_UNIT, 200))
+            wanted = max(units_per_phase * short, FEWEST_PHASE_UNITS)
+            side = math.isqrt(min(wanted, self.rows // ROWS_PER_PHASE_UNIT, MOST_PHASE_UNITS))
             inputs = min(cycles_read * (max(long, 2 * short) + 2), MOST_INPUTS // self.n_series - 1)
             if side > 1 and inputs >= short:
                 units, leak = max(choices.units or [side**2]), min(choices.leaks or [leak])
