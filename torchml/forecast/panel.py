@@ -15,8 +15,9 @@ from torchml.forecast.history import History, aligned_at_end, as_rows, held_over
 MOST_SERIES = 10_000  # about two windows are learned from each, so more would add nothing
 MOST_VALUES = 2**22
 FEWEST_STEPS = 2000  # that are kept of a long series, however many there are
-HELD_OUT_SHARES = (0.1, 0.2)  # the least and the most. The later the cut, the more the test is like the future.
-ENOUGH_HELD_OUT = 1000  # steps
+# An early cut leaves short histories, which overstates the errors. A late one meets too few of a year's surprises.
+SMALL_SHARE, LARGE_SHARE = 0.15, 0.2  # of a run that are held out
+LONG_RUN = 500  # steps, from which a run can spare the large share
 FEWEST_BEFORE_CUT = 4  # steps
 OVERLAP = 0.75  # forecasts of h steps from neighbouring origins share their errors, and h^0.75 of them count as one
 
@@ -65,7 +66,7 @@ class Panel:
 
     def cuts(self, horizon: int) -> Tensor:
         """Each run's first held-out step. A whole horizon is tested, if that is at most half of the run."""
-        share = (ENOUGH_HELD_OUT / self.lengths.sum()).clamp(*HELD_OUT_SHARES)
+        share = torch.where(self.lengths < LONG_RUN, SMALL_SHARE, LARGE_SHARE)
         tested = (self.lengths * share).long().clamp(min=horizon).minimum(self.lengths // 2)
         return self.values.shape[1] - tested.minimum(self.lengths - FEWEST_BEFORE_CUT).clamp(min=0)
 

@@ -17,7 +17,7 @@ from torchml.limits import require_memory
 
 PENALTIES = (1e-7, 1e-5, 1e-3, 0.01, 0.1, 1, 10, 100)
 CYCLE_PENALTIES = (0.01, 0.1, 1, 10)
-SMALLEST_PENALTY = 1e-9
+SMALLEST_PENALTY = 1e-12
 PROMOTED = (5, 3)  # how many designs go on to the next size, and to those after it
 WORTHWHILE = 0.97  # of the error before, for a still larger size to be tried
 LUCK = 1.5  # standard errors by which the best of many trials wins when none is any good
