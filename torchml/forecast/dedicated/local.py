@@ -113,8 +113,12 @@ class LocalModels(Learned):
 
     def _at(self, windows: Windows, origins: Tensor, of_seen: Callable[[Tensor], Tensor]) -> Tensor:
         size = max(2**18 // (self.map_lags.numel() * windows.values.shape[1]), 1)
-        blocks = origins.split(size)
-        return torch.cat([of_seen(self.view(windows.past(block, self.map_lags))) for block in blocks])
+        # Written in place: small results that outlive large temporaries would fragment the heap.
+        first = of_seen(self.view(windows.past(origins[:1], self.map_lags)))
+        results = first.new_empty(len(origins), *first.shape[1:])
+        for block, result in zip(origins.split(size), results.split(size), strict=True):
+            result.copy_(of_seen(self.view(windows.past(block, self.map_lags))))
+        return results
 
     def solve(self, windows: Windows, rows: Rows, targets: Tensor, penalties: Tensor) -> Tensor:
         """Coefficients (folds, penalties, units, inputs, outputs) for `targets` (folds or 1, rows, outputs)."""

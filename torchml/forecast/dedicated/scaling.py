@@ -6,7 +6,6 @@ from torch import Tensor
 from torchml.learned import Learned, empty
 
 KNEE = 0.1  # of the lowest value
-FEWEST_ZEROS = 3  # for a series to rest at zero, as counts and sunshine do
 LARGEST_EXPONENT = 50
 SHORT_STRETCH, LONG_STRETCH, USUAL_STRETCHES = 12, 170, 12  # a long stretch holds a week of hours
 LEAST_GROWTH = 0.4  # in the logarithm of the level
@@ -33,8 +32,7 @@ class Scaling(Learned):
         bent = self._bend(series)
         deviation = bent.std(0)
         self.keep(mean=bent.mean(0), deviation=deviation.where(deviation > 0, 1))
-        rests_at_zero = (lowest == 0) & ((series == 0).sum(0) >= FEWEST_ZEROS)
-        self.keep(floor=torch.where(rests_at_zero, 0, -torch.inf))
+        self.keep(floor=torch.where(lowest >= 0, 0, -torch.inf))
 
     def forward(self, x: Tensor) -> Tensor:
         return (self._bend(x) - self.mean) / self.deviation
