@@ -267,7 +267,8 @@ class TextCategorizer(Learner):
     def _first_keywords(self) -> list[str]:
         """Names that all differ, or `names = names` would join categories."""
         names: list[str] = []
-        for number, words in enumerate(self.keywords(NAME_WORDS)):
-            name = ", ".join(words) or f"category {number}"
+        for number, keywords in enumerate(self.keywords()):
+            words = sorted(keywords, key=lambda word: len(word) == 1)  # a lone Chinese character says little
+            name = ", ".join(words[:NAME_WORDS]) or f"category {number}"
             names.append(f"{name} ({number})" if name in names else name)
         return names
