@@ -53,7 +53,7 @@ def scaling(folder, repeats):
 
 
 def after_encoding(folder, repeats):
-    """All but the encoding. BERTopic has its defaults, or k-means in place of HDBSCAN, which leaves many unassigned."""
+    """All but the encoding. BERTopic gets k-means in place of HDBSCAN, so that it too is told the number."""
     from bertopic import BERTopic
     from sklearn.cluster import KMeans
 
@@ -61,21 +61,17 @@ def after_encoding(folder, repeats):
         texts, _ = read_corpus(folder, name)
         return torchml.fit(with_encoder(folder, name, n_categories=k), texts, seed=seed).predict(texts)
 
-    def theirs(name, k, with_k_means, seed, rows=slice(None)):
-        settings = {"hdbscan_model": KMeans(k, random_state=seed)} if with_k_means else {"nr_topics": k + 1}
+    def theirs(name, k, seed, rows=slice(None)):
+        model = BERTopic(hdbscan_model=KMeans(k, random_state=seed))
         texts, _ = read_corpus(folder, name)
-        return BERTopic(**settings).fit_transform(texts[rows], embeddings(folder, name)[rows])[0]
+        return model.fit_transform(texts[rows], embeddings(folder, name)[rows])[0]
 
     for rows in (slice(500), slice(4200)):  # UMAP compiles its two searches on first use
-        theirs("AG News", 4, True, 0, rows)
+        theirs("AG News", 4, 0, rows)
     for name in SHORT:
         _, labels = read_corpus(folder, name)
         k = len(set(labels))
-        contenders = {
-            "torchml": partial(ours, name, k),
-            "BERTopic": partial(theirs, name, k, False),
-            "BERTopic, k-means": partial(theirs, name, k, True),
-        }
+        contenders = {"torchml": partial(ours, name, k), "BERTopic": partial(theirs, name, k)}
         compare(name, contenders, lambda found, y=labels: {"accuracy": Matching.of(y, found).accuracy}, repeats)
 
 

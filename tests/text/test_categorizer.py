@@ -170,4 +170,4 @@ def test_scripts_without_spaces_get_whole_words_and_true_messages(subjects):
     for category, own in zip(found, words, strict=True):
         assert set(model.names[category].split(", ")) <= set(own)
     summary = str(reports.text_report(model, texts))
-    assert "english" not in summary and "no spaces" in summary and "multilingual" in summary
+    assert "english" not in summary.lower() and "no spaces" in summary and "multilingual" in summary

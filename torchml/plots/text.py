@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -26,16 +27,18 @@ def keyword_bars(keywords: Sequence[Mapping[str, float]], names: Sequence[str]) 
     axes = made.add_axes((0, 0, 1, 1), xlim=(0, columns), ylim=(lines * rows, 0))
     made.set_layout_engine("none")
     axes.set_axis_off()
-    style = {"size": 9, "va": "center", "family": families(chain(names, *shown))}
+    family = families(chain(names, *shown))
+    style: dict[str, Any] = {"size": 9, "va": "center", "family": family}
+    heading = "bold" if len(family) == 1 else "normal"  # other fonts may have no bold
     for number, words in enumerate(shown):
         row, left = divmod(number, columns)
         top = row * lines + 1
-        axes.text(left + TITLE_AT, top, f"{number}: {plain(names[number], 30)}", weight="bold", **style)  # type: ignore[arg-type]
+        axes.text(left + TITLE_AT, top, f"{number}: {plain(names[number], 30)}", weight=heading, **style)
         places = [top + 1.2 + rank for rank in range(len(words))]
         ends = [left + BARS_AT + LONGEST_BAR * weight / max(words.values()) for weight in words.values()]
         axes.hlines(places, left + BARS_AT, ends, f"C{number % 10}", linewidth=11)
         for word, place in zip(words, places, strict=True):
-            axes.text(left + BARS_AT - 0.02, place, plain(word, 17), ha="right", **style)  # type: ignore[arg-type]
+            axes.text(left + BARS_AT - 0.02, place, plain(word, 17), ha="right", **style)
     return made
 
 

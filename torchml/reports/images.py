@@ -39,7 +39,7 @@ def images_report(model: ImageClusterer, pictures: Any, folder: Path | None = No
     placed = table[table["cluster"] >= 0]
     sizes = placed["cluster"].value_counts().sort_index().tolist()
     report.metrics.update(features=model.features, shape=model.som.lattice.shape, clusters=len(sizes), sizes=sizes)
-    report.findings.append(f"{len(sizes)} clusters, of {', '.join(map(str, sizes))} pictures")
+    report.findings.append(f"The pictures fall into {len(sizes)} clusters, of {', '.join(map(str, sizes))}")
     _add_scores(report, table, model.names)
     _add_figures(report, model, placed, pictures)
     return report

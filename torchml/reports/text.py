@@ -97,12 +97,15 @@ def _add_sizes(report: Report, model: TextCategorizer, found: Assignments) -> No
     report.metrics.update(documents=len(found.category), categories=len(sizes), names=model.names, sizes=sizes)
     report.metrics.update(unassigned=n_unassigned, without_known_words=n_unread, mean_score=float(found.score.mean()))
 
-    lines = []
+    n_documents = max(len(found.category), 1)
+    report.findings.append(f"The {len(found.category):,} documents fall into {len(sizes)} categories:")
     for number, (name, size, words) in enumerate(zip(model.names, sizes, model.keywords(4), strict=True)):
         about = f" ({', '.join(words)})" if model.categories and words else ""
-        lines.append(f"{number:4}{size:9,}  {' '.join(name.split())}{about}")
-    unread = f" ({n_unread:,} with no known word)" if n_unread else ""
-    report.findings.append("\n".join([*lines, f"{-1:4}{n_unassigned:9,}  unassigned{unread}"]))
+        title = " ".join(name.split()) + about
+        report.findings.append(f" Category {number}, {size:,} documents ({size / n_documents:.0%}): {title}")
+    if n_unassigned:
+        unread = f", {n_unread:,} with no known word" if n_unread else ""
+        report.findings.append(f" Unassigned (-1): {n_unassigned:,}{unread}")
     if model.categories:
         report.findings.append("If a category's keywords are not what you meant by its name, give it seed words")
     if model.categories and n_unassigned > MANY_UNASSIGNED * len(found.category):
@@ -114,7 +117,7 @@ def _add_reading(report: Report, model: TextCategorizer, texts: Sequence[str]) -
     assert vocabulary is not None
     report.metrics.update(language=vocabulary.language, terms=len(vocabulary.terms), encoder=model.encoder)
     report.metrics.update(threshold=float(model.classifier.threshold))
-    report.findings.append(f"{len(vocabulary.terms):,} terms; {_treatment(vocabulary)}")
+    report.findings.append(f"The model knows {len(vocabulary.terms):,} terms. {_treatment(vocabulary)}")
     if model.encoder:
         report.findings.append(f"Meanings are from the encoder {model.encoder}")
     elif statistics.median(len(text) for text in texts if text.strip()) < SHORT:
@@ -125,10 +128,11 @@ def _add_reading(report: Report, model: TextCategorizer, texts: Sequence[str]) -
 def _treatment(vocabulary: Vocabulary) -> str:
     language = vocabulary.language
     if language != "none":
-        return f"stems and stop words: {language}" if stop_words(language) else f"stems: {language}; no stop words"
+        stopped = "without function words" if stop_words(language) else "with no list of stop words"
+        return f"They are {language.capitalize()} word stems, {stopped}"
     if sum(map(is_unspaced, vocabulary.terms)) > len(vocabulary.terms) / 2:
-        return "the script has no spaces, so they are runs of two or three characters"
-    return "words are taken as they are written"
+        return "The script has no spaces, so they are runs of two or three characters"
+    return "They are words as they are written"
 
 
 def _add_scores(report: Report, model: TextCategorizer, labels: Any, found: Assignments) -> None:

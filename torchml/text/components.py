@@ -26,7 +26,7 @@ SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
 
 def separate(points: Tensor, seed: int, method: str = "fastica", recipe: str = "refined") -> ICA:
     """ICA, fitted on documents' coordinates along the singular directions."""
-    ica = METHODS[method](**SETTINGS[recipe][method])
+    ica = METHODS[method](**SETTINGS[recipe][method], robust=False)  # no document is a fault in a recording
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* did not converge")  # both recipes stop early by design
         ica.fit_to(Data.of(points).seeded(seed))
