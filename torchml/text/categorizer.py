@@ -176,7 +176,9 @@ class TextCategorizer(Learner):
             yield report
         if isinstance(given, list) and self.vocabulary:
             salience = self.classifier.salience(len(self.vocabulary.words))
-            self.terms.keep_vocabulary(replace(self.vocabulary, words=phrases.shown(self.vocabulary, salience, given)))
+            words = phrases.shown(self.vocabulary, salience, given)
+            if words != self.vocabulary.words:
+                self.terms.keep_vocabulary(replace(self.vocabulary, words=words))
         self.keep(stored_names=encode(state.get("names") or list(self.categories or self._first_keywords())))
 
     def separate(self, points: Tensor, seed: int) -> ICA:

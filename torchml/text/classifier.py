@@ -67,7 +67,7 @@ class Classifier(Learned):
 
         breadth = _breadth(documents)
         self.keep(usual_breadth=breadth.quantile(0.5))
-        cosines = cosines_without_self(_unit_rows(documents.main), members)  # as if each were a new document
+        cosines = cosines_without_self(documents.main, members, _lengths(documents.main))  # as for new documents
         similarity = cosines.amax(1) * documents.known / self._leniency(breadth)
         lowest, median = similarity.quantile(similarity.new_tensor([OUTLIERS, 0.5]), interpolation="lower")
         if documents.has_meanings:
@@ -130,8 +130,5 @@ def _breadth(documents: Documents) -> Tensor:
 
 
 def _lengths(x: Matrix) -> Tensor:
-    return x.square().sum(1).sqrt().clamp(min=TINY)[:, None]
-
-
-def _unit_rows(x: Matrix) -> Matrix:
-    return x.divided(_lengths(x)[:, 0]) if isinstance(x, SparseMatrix) else x
+    lengths = x.lengths if isinstance(x, SparseMatrix) else x.norm(dim=1)
+    return lengths.clamp(min=TINY)[:, None]

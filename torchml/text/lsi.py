@@ -42,12 +42,9 @@ class SparseMatrix:
     def T(self) -> SparseMatrix:
         return self._like(self.matrix.T.tocsr())
 
-    def square(self) -> SparseMatrix:
-        return self._like(with_values(self.matrix, self.matrix.data**2))
-
-    def divided(self, divisors: Tensor) -> SparseMatrix:
-        """Each row by its own divisor."""
-        return self._like(with_values(self.matrix, (self.values / self.spread(divisors)).cpu().numpy()))
+    @cached_property
+    def lengths(self) -> Tensor:
+        return self.weighted_sums(self.values).sqrt()
 
     def sum(self, dim: int) -> Tensor:
         rows = self if dim else self.T
@@ -61,7 +58,7 @@ class SparseMatrix:
 
     def gather(self, dense: Tensor, chosen: Tensor) -> Tensor:
         """`dense[j, chosen[i]]` for the value in row i and column j."""
-        places = self.spread(chosen).add_(self.columns, alpha=dense.shape[1])
+        places = self.spread(chosen.to(self.columns)).add_(self.columns, alpha=dense.shape[1])
         return dense.reshape(-1).index_select(0, places)
 
     def weighted_sums(self, factors: Tensor) -> Tensor:

@@ -137,10 +137,10 @@ class Mixture:
         return members
 
 
-def cosines_without_self(x: Tensor | SparseMatrix, members: Tensor) -> Tensor:
-    """The cosine between each unit row of `x` and the sum of each category's other rows."""
-    sums = x.T @ members
-    products = x @ sums
+def cosines_without_self(x: Tensor | SparseMatrix, members: Tensor, lengths: Tensor | float = 1) -> Tensor:
+    """The cosine between each row of `x`, which has these `lengths`, and the sum of each category's other unit rows."""
+    sums = x.T @ (members / lengths)
+    products = x @ sums / lengths
     squares = sums.square().sum(0) - members * (2 * products - members)
     return (products - members) / squares.clamp(min=0.25).sqrt()  # a category of one has no others
 

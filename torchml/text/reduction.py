@@ -1,5 +1,7 @@
 """From many small groups to the number of categories that was asked for."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -24,7 +26,7 @@ def reduce(mixture: Mixture, groups: Tensor, size: int) -> Tensor:
     if hard.any(0).sum() < size:
         return prune(mixture, groups, size)
     hard = hard[:, hard.any(0)]
-    starts = [prune(mixture, groups, size), *(merge(x, hard, size, power) for power in SIZE_POWERS)]
+    starts = [prune(mixture, groups, size), *merge(x, hard, size, SIZE_POWERS)]
     candidates = [mixture.refined(start, TRIAL_STEPS) for start in starts]
     return rescue_small(x, _best(mixture, candidates), hard)
 
@@ -53,10 +55,20 @@ def prune(mixture: Mixture, members: Tensor, size: int) -> Tensor:
     return members
 
 
-def merge(x: Matrix, groups: Tensor, size: int, power: float) -> Tensor:
-    """Join the pairs with the least (1 - cosine) (n_a n_b / (n_a + n_b))^power. A power of 1 is like Ward's rule."""
+def merge(x: Matrix, groups: Tensor, size: int, powers: Sequence[float]) -> list[Tensor]:
+    """The different ways in which the `powers` merge the groups."""
     products = _products(x, groups).double().cpu()
     sizes = groups.sum(0).double().cpu()
+    ways: list[Tensor] = []
+    for power in powers:
+        joined = _joined(products.clone(), sizes.clone(), size, power)
+        if not any(joined.equal(way) for way in ways):
+            ways.append(joined)
+    return [groups @ way.T.to(groups) for way in ways]
+
+
+def _joined(products: Tensor, sizes: Tensor, size: int, power: float) -> Tensor:
+    """Join the pairs with the least (1 - cosine) (n_a n_b / (n_a + n_b))^power. A power of 1 is like Ward's rule."""
     joined = torch.eye(len(sizes))
     while len(joined) > size:
         pair_sizes = sizes * sizes[:, None] / (sizes + sizes[:, None])
@@ -65,7 +77,7 @@ def merge(x: Matrix, groups: Tensor, size: int, power: float) -> Tensor:
             rows[kept] += rows[gone]
         rest = torch.arange(len(joined)) != gone
         joined, sizes, products = joined[rest], sizes[rest], products[rest][:, rest]
-    return groups @ joined.T.to(groups)
+    return joined
 
 
 def rescue_small(x: Matrix, members: Tensor, groups: Tensor) -> Tensor:

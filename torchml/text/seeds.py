@@ -143,4 +143,4 @@ def _as_broad(documents: Documents, groups: Tensor, n_named: int) -> Tensor:
     """The groups, merged until they are as large as the named categories. Narrower ones would outbid those."""
     share = float(groups.sum()) / len(groups)
     size = math.ceil(n_named * share / max(1 - share, 1 / len(groups)))
-    return reduction.merge(documents.main, groups, size, power=1)
+    return reduction.merge(documents.main, groups, size, powers=[1])[0]
