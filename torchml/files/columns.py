@@ -73,7 +73,7 @@ class Column:
     def _numbers(self) -> pl.Series:
         """The cells with a decimal point and no grouping or unit, and null for those that are no numbers."""
         cells = self.cells.replace(GAP_SPELLINGS, None)
-        pointed = cells.str.replace(",", ".", literal=True) if self.mark == "," or self.is_typed else cells
+        pointed = cells.str.replace(",", ".", literal=True) if self.mark == "," else cells
         has_grouping = self.mark == "," and cells.str.contains(".", literal=True).any()
         if not has_grouping and pointed.cast(pl.Float64, strict=False).null_count() == cells.null_count():
             return pointed
@@ -105,8 +105,12 @@ class Column:
         """As it came, except that numbers to learn from get a decimal point, no unit and blank gaps."""
         cells = self._written() if self._written else self.source
         if is_learned and self.mark and not self.strays.any():
-            cells = cells if self.is_typed and not self._written else self._numbers
-            cells = cells.set(self.floats.is_nan().fill_null(True), None)
+            if not self.is_typed:
+                cells = self._numbers
+            elif self._written and cells.str.contains(",", literal=True).any():
+                cells = cells.str.replace(",", ".", literal=True)
+            is_blank = self.floats.is_nan().fill_null(True)
+            cells = cells.set(is_blank, None) if is_blank.any() else cells
         return cells.to_pandas(use_pyarrow_extension_array=cells.dtype.is_integer())
 
 
