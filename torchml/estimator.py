@@ -39,7 +39,8 @@ def as_estimator(model: Learner) -> Any:
         raise InputError(f"as_estimator takes one learner, not a {type(model).__name__}: {remedy}")
     if isinstance(model, torchml.Forecaster):
         raise InputError("a Forecaster continues series, and an estimator maps rows: use its own forecast method")
-    estimator = _class_for(type(model), tuple(model.arguments))(**model.arguments)
+    learner: Any = type(model)
+    estimator = _class_for(learner, tuple(model.arguments))(**model.arguments)
     if model.fitted:
         estimator.adopt(model)
     return estimator
@@ -177,15 +178,16 @@ def _class_for(learner: type[Learner], names: tuple[str, ...]) -> type[Estimator
         base = Estimator
     elif learner.needs_labels and hasattr(learner, "predict"):
         base = Classifier
-    declared = {}
+    declared: dict[str, inspect.Parameter] = {}
     for ancestor in reversed(learner.__mro__):  # a learner may hand **options on to its parent
         declared |= dict(inspect.signature(ancestor.__init__).parameters)  # type: ignore[misc]
     signature = inspect.Signature([declared[name].replace(kind=inspect.Parameter.KEYWORD_ONLY) for name in names])
 
-    def __init__(self: Estimator, **given: Any) -> None:
+    def __init__(self: Any, **given: Any) -> None:
         arguments = signature.bind(**given)
         arguments.apply_defaults()
-        vars(self).update(arguments.arguments)
+        for name, value in arguments.arguments.items():
+            setattr(self, name, value)
 
     receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     __init__.__signature__ = signature.replace(parameters=[receiver, *signature.parameters.values()])  # type: ignore[attr-defined]
@@ -193,5 +195,5 @@ def _class_for(learner: type[Learner], names: tuple[str, ...]) -> type[Estimator
     return type(f"{learner.__name__}Estimator", (base,), members)
 
 
-def _blank(learner: type[Learner], names: tuple[str, ...]) -> Estimator:
+def _blank(learner: Any, names: tuple[str, ...]) -> Estimator:
     return object.__new__(_class_for(learner, names))

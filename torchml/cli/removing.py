@@ -29,7 +29,7 @@ def remove_from(
     if format and not is_eeg(recording.path):
         raise InputError("--format is for EEG files: other recordings are written as they came")
     removed = _components(choice, model_path)
-    high_pass = model[0] if isinstance(model, torchml.Pipeline) else None
+    high_pass: Any = model[0] if isinstance(model, torchml.Pipeline) else None
     remark = ""
     if high_pass is None:
         cleaned = torchml.without(model, recording.values, removed)

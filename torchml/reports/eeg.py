@@ -24,6 +24,7 @@ SPECTRUM_SECONDS = 2  # of a window, which resolves half a hertz
 SPECTRUM_SAMPLES = 2**18  # enough for a smooth spectrum
 ACTIVITY_POINTS = 300
 TELLING = 0.75  # the quantile of the stretches' peaks that a trace shows: it has the blinks, and is not the one fault
+LIKELY = 0.5  # by ICLabel: more than all other kinds together
 MAPS_CAPTION = (
     "Scalp maps from above, with the nose at the top and the mean of the electrodes as white. Blinks lie at the front, "
     "side glances on both temples with opposite signs, muscles at the rim, and the heart is a slope across the head."
@@ -39,7 +40,7 @@ def eeg_report(sources: Sources, stability: Tensor | None = None) -> Report:
     report.tables["components.csv"] = table
     by_kind = {kind: table.index[table["kind"] == kind].tolist() for kind in ARTEFACTS}
     report.metrics["kinds"] = by_kind
-    report.findings = _findings(found, by_kind) + cautions(table, sources, found.rate)
+    report.findings = _findings(found, table, by_kind) + cautions(table, sources, found.rate)
 
     maps = None
     if found.scalp is not None:
@@ -53,9 +54,18 @@ def eeg_report(sources: Sources, stability: Tensor | None = None) -> Report:
     return report
 
 
-def _findings(found: Decomposition, by_kind: dict[str, list[int]]) -> list[str]:
+def _findings(found: Decomposition, table: pd.DataFrame, by_kind: dict[str, list[int]]) -> list[str]:
     named = [f"{kind} {', '.join(map(str, numbers))}" for kind, numbers in by_kind.items() if numbers]
     findings = [f"Artefacts among the {found.n_components} components: {'; '.join(named) or 'none that is certain'}"]
+    unmarked = table[table["kind"] == "other"]
+    likely = [
+        f"{number} ({kind})"
+        for kind in ARTEFACTS
+        if f"p_{kind}" in table
+        for number in unmarked.index[unmarked[f"p_{kind}"] > LIKELY]
+    ]
+    if likely:
+        findings.append(f"Likely artefacts that are not marked, for you to judge by their sheets: {', '.join(likely)}")
     if found.scalp is None:
         findings.append("The electrodes' positions are unknown, so there are no scalp maps, and few kinds can be told")
     return findings
