@@ -67,7 +67,9 @@ def test_texts_go_in_as_they_are():
     assert len(set(found[:27])) == len(set(found[27:])) == 1 and found[0] != found[-1]
 
 
-@pytest.mark.parametrize("model", [torchml.Pipeline(torchml.FastICA()), torchml.Forecaster(3)])
+@pytest.mark.parametrize(
+    "model", [torchml.Pipeline(torchml.FastICA()), torchml.Forecaster(3), torchml.SOMStack([torchml.SOM((2, 2))])]
+)
 def test_what_is_no_estimator_is_refused(model):
     with pytest.raises(torchml.InputError):
         as_estimator(model)

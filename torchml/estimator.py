@@ -39,6 +39,8 @@ def as_estimator(model: Learner) -> Any:
         raise InputError(f"as_estimator takes one learner, not a {type(model).__name__}: {remedy}")
     if isinstance(model, torchml.Forecaster):
         raise InputError("a Forecaster continues series, and an estimator maps rows: use its own forecast method")
+    if isinstance(model, torchml.SOMStack):
+        raise InputError("a SOMStack gives an answer for each of its maps, and an estimator gives one: wrap one map")
     learner: Any = type(model)
     estimator = _class_for(learner, tuple(model.arguments))(**model.arguments)
     if model.fitted:
