@@ -55,7 +55,7 @@ class WithoutICA(TextCategorizer):
 class FromKMeans(TextCategorizer):
     def separate(self, points: torch.Tensor, seed: int) -> Any:
         means = KMeans(points.shape[1], n_init=1, random_state=seed).fit(points)
-        return lambda units: -torch.from_numpy(means.transform(units))
+        return lambda units: -torch.from_numpy(means.transform(units)).float()
 
 
 class FromNoise(TextCategorizer):
