@@ -1,6 +1,5 @@
 """Clusters of pictures, and the known pictures that are most like new ones."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from functools import partial
@@ -84,8 +83,15 @@ def sorted_folders(report: Report, paths: Sequence[Path], link: bool = False) ->
             number += 1
             name = f"{SORTED}/{subfolder}/{own.stem}-{number}{own.suffix}"
         taken.add(name.casefold())
-        report.outputs[name] = partial(os.symlink, path.resolve()) if link else partial(shutil.copy2, path)
+        report.outputs[name] = partial(_put, path, link)
     report.findings.append(f"The pictures are {'linked' if link else 'copied'} into {SORTED}/, by cluster")
+
+
+def _put(original: Path, link: bool, place: Path) -> None:
+    if link:
+        place.symlink_to(original.resolve())
+    else:
+        shutil.copy2(original, place)
 
 
 def _names(pictures: list[Any], folder: Path | None) -> list[str]:

@@ -234,7 +234,7 @@ class ImageClusterer(Learner):
 def _is_one_picture(inputs: Any) -> bool:
     if isinstance(inputs, str | os.PathLike | Image):
         return True
-    shape = getattr(inputs, "shape", ())
+    shape: Any = getattr(inputs, "shape", ())
     has_channels = len(shape) == 3 and min(shape[0], shape[2]) <= MOST_CHANNELS
     return len(shape) == 2 or has_channels
 
