@@ -42,14 +42,15 @@ def number_classes(labels: Any) -> tuple[list[Any], Tensor]:
     if labels is None:
         raise InputError("this needs a class for each row: give torchml.fit the labels")
     labels = np.asarray(labels).tolist()
-    for row, label in enumerate(labels):
-        if not _is_label(label):
-            raise InputError(f"the label of row {row} is missing or not a name or number: {label!r}")
+    if not set(map(type, labels)) <= {str, int, bool} or "" in labels:
+        for row, label in enumerate(labels):
+            if not _is_label(label):
+                raise InputError(f"the label of row {row} is missing or not a name or number: {label!r}")
     classes = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
     if len(classes) < 2:
         raise InputError(f"every row has the label {classes[0]!r}: at least two classes are needed")
     numbers = {label: number for number, label in enumerate(classes)}
-    return classes, torch.tensor([numbers[label] for label in labels])
+    return classes, torch.from_numpy(np.array([numbers[label] for label in labels], np.int64))
 
 
 def stratified_rows(numbers: Tensor, size: int, generator: torch.Generator) -> Tensor:

@@ -10,6 +10,7 @@ from torchml.tables.amounts import PERCENTILES, percentiles
 
 MOST_BENDS = 5
 ROWS_A_BEND = 50  # so that a small table does not spend its evidence on curves
+VALUES_AT_ONCE = 2**15  # of the numbers whose curves are made together: these stay in the cache
 RANK_TOLERANCE = 1e-8  # of a direction's variance, below which it is rounding
 
 
@@ -25,41 +26,57 @@ class Curves:
     @classmethod
     def of(cls, columns: list[Tensor], categorical: list[bool]) -> "Curves":
         """From the prepared vectors of each column: one feature for a number, and one for each category."""
-        parts = [
-            (_levels if is_category else _line_and_bends)(column.double()).float()
-            for column, is_category in zip(columns, categorical, strict=True)
-        ]
-        stops = list(accumulate(part.shape[1] for part in parts))
-        return cls(torch.cat(parts, dim=1), [0, *stops[:-1]], stops, categorical)
+        parts = {place: _levels(column) for place, column in enumerate(columns) if categorical[place]}
+        numbers = [place for place in range(len(columns)) if place not in parts]
+        n_at_once = max(VALUES_AT_ONCE // len(columns[0]), 1)
+        for start in range(0, len(numbers), n_at_once):
+            places = numbers[start : start + n_at_once]
+            z = torch.cat([columns[place] for place in places], dim=1)
+            parts |= zip(places, _lines_and_bends(z), strict=True)
+        in_order = [parts[place].T for place in range(len(columns))]
+        stops = list(accumulate(map(len, in_order)))
+        functions = torch.cat(in_order).T  # so that each function lies in one piece
+        return cls(functions, [0, *stops[:-1]], stops, categorical)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def first(self, column: int, n_functions: int | None = None) -> Tensor:
         """The first functions of a column, or all."""
-        return self.functions[:, self.starts[column] : self.stops[column]][:, :n_functions].double()
+        return self.functions[:, self.starts[column] : self.stops[column]][:, :n_functions]
 
 
 def orthonormal(vectors: Tensor, beside: Tensor | None = None) -> Tensor:
     """A basis for what the centred `vectors` add to the orthonormal columns `beside`, the largest direction first."""
-    vectors = vectors - vectors.mean(0)
-    size = vectors.square().sum()
+    basis, rank = _padded_basis(vectors, beside)
+    return basis[:, : int(rank)]
+
+
+def _padded_basis(vectors: Tensor, beside: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """`orthonormal` for a batch, with zeros beyond each rank, and those ranks."""
+    lying = vectors.mT  # long rows multiply several times faster than long columns
+    lying = lying - lying.mean(-1, keepdim=True)
+    size = torch.linalg.matrix_norm(lying).square()
     if beside is not None:
-        vectors = vectors - beside @ (beside.T @ vectors)
-    variances, axes = torch.linalg.eigh(vectors.T @ vectors)
-    kept = variances > RANK_TOLERANCE * size
-    return vectors @ (axes[:, kept] / variances[kept].sqrt()).flip(1)
+        lying -= (lying @ beside) @ beside.mT
+    variances, axes = torch.linalg.eigh(lying @ lying.mT)
+    kept = variances > RANK_TOLERANCE * size[..., None]
+    scaled = axes * variances.rsqrt().where(kept, 0)[..., None, :]
+    return (scaled.flip(-1).mT @ lying).mT, kept.sum(-1)
 
 
 def _levels(indicators: Tensor) -> Tensor:
-    return orthonormal(indicators.nan_to_num(0))  # a gap is a level of its own
+    return orthonormal(indicators.nan_to_num(0).double())  # a gap is a level of its own
 
 
-def _line_and_bends(z: Tensor) -> Tensor:
-    """A straight line, then bends at equal shares of the rows, and whether the value is missing."""
+def _lines_and_bends(z: Tensor) -> list[Tensor]:
+    """For each column a straight line, then bends at equal shares of the rows, and whether the value is missing."""
     n_bends = min(max(len(z) // ROWS_A_BEND, 1), MOST_BENDS)
     places = [int(PERCENTILES * (bend + 0.5) / n_bends) for bend in range(n_bends)]
-    knots = percentiles(z)[0, places]
-    filled = z.nan_to_num(0)
-    line = orthonormal(filled)
-    return torch.cat([line, orthonormal(torch.cat([(filled - knots).relu(), z.isnan()], dim=1), line)], dim=1)
+    knots = percentiles(z)[:, places, None]
+    values = z.T.contiguous().double()[:, None]  # (columns, 1, rows)
+    filled = values.nan_to_num(0)
+    lines, n_lines = _padded_basis(filled.mT)
+    bends, ranks = _padded_basis(torch.cat([(filled - knots).relu(), values.isnan()], dim=1).mT, lines)
+    both = torch.cat([lines.mT, bends.mT], dim=1)
+    return [own[1 - n : 1 + rank].T for own, n, rank in zip(both, n_lines.tolist(), ranks.tolist(), strict=True)]
