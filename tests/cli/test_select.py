@@ -51,6 +51,14 @@ def test_own_choice_with_numbered_classes(cases, tmp_path):
     assert set(pd.read_csv(tmp_path / "out/ranking.csv").nlargest(2, "score")["feature"]) == {"$b_", "plan"}
 
 
+def test_rows_without_a_label_are_kept_but_not_learned_from(cases, tmp_path, capsys):
+    cases.loc[[0, 7], "state"] = None
+    assert run(cases, tmp_path, "--label", "state", "--compare-rows", "0") == 0
+    assert "(2): 2, 9" in capsys.readouterr().out
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["classes"] == {"ill": 39, "well": 79}
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out/reduced.csv"), cases[["$b_", "plan", "id", "state"]])
+
+
 def test_a_number_as_the_label(cases, tmp_path):
     cases["cost"] = np.exp(cases["a"] + (cases["colour"] == "red")).round(2)
     assert run(cases, tmp_path, "--label", "cost", "--compare-rows", "0") == 0
@@ -61,7 +69,7 @@ def test_a_number_as_the_label(cases, tmp_path):
     ("state", "label", "message"),
     [
         ("well", "state", "one class only, 'well'"),
-        (["ill", "well", "", "ill"] * 30, "state", "label of row 4 is missing"),
+        ("", "state", "is empty"),
         ("well", "outcome", "no column 'outcome'"),
         ([f"case {number}" for number in range(120)], "state", "120 different values"),
     ],

@@ -10,6 +10,7 @@ from tests.tables.inputs import fitted
 from torchml import FeatureSelector
 from torchml.selection.classes import Target, balanced_rows, stratified_rows
 from torchml.selection.comparison import compare
+from torchml.selection.screening import Term, prospects_of
 
 
 def churn(seed, n=1500):
@@ -54,6 +55,21 @@ def test_a_gain_is_the_variance_that_least_squares_loses_without_the_column():
 
     expected = [left([1]) - left([0, 1]), left([0]) - left([0, 1]), 0]
     np.testing.assert_allclose(fitted(FeatureSelector(), x, y).gains, expected, atol=0.005)
+
+
+def test_a_terms_prospect_is_what_least_squares_gains_with_it():
+    table, labels = churn(0, n=300)
+    table.loc[::7, "n1"], table["constant"], table["same"] = np.nan, 1.0, table["a"]
+    model = fitted(FeatureSelector("score"), table, labels)
+    search = model._search(model.read(table).annotated(labels, None))
+    search.grow()
+    pairs = [Term((3, 9), curved=True), Term((9, 10), curved=True), Term((0, 1), curved=False)]
+    for prospects in search.singles.prospects(), prospects_of(pairs, search.curves, search.basis, search.left):
+        for term, explained, n_added in zip(*prospects, strict=True):
+            design = np.column_stack([np.ones(300), search.basis, term.functions(search.curves)])
+            coefficients, _, rank, _ = np.linalg.lstsq(design, search.left.numpy(), rcond=1e-6)
+            assert explained.item() == pytest.approx(np.square(design @ coefficients).sum(), abs=1e-4)
+            assert n_added.item() == pytest.approx(rank - 1 - search.basis.shape[1], abs=0.2)
 
 
 def test_categories_that_matter_only_together():

@@ -10,8 +10,9 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 import torchml
 from tests.harness import LearnerContract
 from tests.tables.inputs import customers, fitted
-from torchml import TableMap
+from torchml import TableMap, TablePreparer
 from torchml.tables.imputation import imputation_errors
+from torchml.tables.profiles import AVERAGE, Profile, Trait, cluster_names
 
 
 class TestTableMap(LearnerContract):
@@ -35,6 +36,29 @@ def test_skewed_amounts_do_not_hide_the_kinds_of_customer():
         for robust in (True, False)
     ]
     assert scores[0] > 0.88 and scores[1] < 0.7
+
+
+def test_rows_with_no_clear_groups_are_cut_into_segments_and_two_clear_groups_stay_two():
+    x = np.random.default_rng(0).normal(size=(800, 6))
+    sizes = fitted(TableMap(), x).assign(x).cluster.bincount()
+    assert len(sizes) >= 3 and sizes.max() < 400
+    x[:300, :3] += 4
+    assert fitted(TableMap(), x).assign(x).cluster.bincount().tolist() == [500, 300]
+
+
+def test_a_name_is_not_also_true_of_another_cluster():
+    def profile(*phrases):
+        return Profile([Trait(1 - place / 10, phrase, "") for place, phrase in enumerate(phrases)], {})
+
+    found = [profile("a", "b", "c", "d"), profile("a", "b", "e", "c"), profile(), profile()]
+    assert cluster_names(found) == ["a, b, c, d", "a, b, e", f"{AVERAGE} (2)", f"{AVERAGE} (3)"]
+
+
+def test_case_counts_only_in_short_codes_that_it_tells_apart():
+    table = pd.DataFrame({"online": ["yes", "no", "no"] * 4, "gene": ["AA", "Aa", "AA"] * 4})
+    preparer = fitted(TablePreparer(), table)
+    new = preparer.read(pd.DataFrame({"online": ["YES", "NO"], "gene": ["Aa", "aa"]}))
+    assert [own.tolist() for own in preparer.spell(new[:]).values()] == [["yes", "no"], ["Aa", "(other)"]]
 
 
 def test_a_table_of_categories_alone():
@@ -116,6 +140,6 @@ def test_calcifications_are_anomalies(real_data):
 
 def test_the_census_gives_segments_of_useful_sizes_and_incomes(real_data):
     people, income = (part[::4] for part in read(real_data, "adult.csv.gz", "income"))
-    clusters = fitted(TableMap(n_clusters=5), people).assign(people).cluster.numpy()
+    clusters = fitted(TableMap(), people).assign(people).cluster.numpy()
     shares, rates = np.bincount(clusters) / len(clusters), (income == ">50K").groupby(clusters).mean()
     assert shares.min() > 0.03 and shares.max() < 0.5 and rates.max() - rates.min() > 0.35

@@ -16,7 +16,7 @@ from torchml.cli.config import CONFIG, Config
 from torchml.cli.terminal import WARNING, is_distributed, is_first_process, say, tensorboard_command, transcript
 from torchml.errors import CheckpointError, InputError
 from torchml.files.journal import METRICS, Journal
-from torchml.files.logs import TENSORBOARD
+from torchml.files.logs import CHECKPOINT, TENSORBOARD
 from torchml.files.options import DEFAULT, Reading
 
 MODEL = "model.safetensors"
@@ -85,6 +85,13 @@ class Run:
         except CheckpointError as error:
             remedy = "resume with the data and options of the interrupted run, or give --overwrite in place of --resume"
             raise InputError(f"{error.cause}: {remedy}") from error
+
+    def resumed_checkpoint(self) -> Path | None:
+        """The file from which `fit` will go on, if any."""
+        if not self.resume:
+            return None
+        log_dir, _ = self._log_dir()
+        return log_dir / CHECKPOINT if (log_dir / CHECKPOINT).exists() else None
 
     def device(self) -> str:
         """Where a trained model should work."""

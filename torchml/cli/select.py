@@ -12,6 +12,7 @@ from torchml import reports
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
+from torchml.files.logs import is_format1
 from torchml.files.options import DEFAULT, Reading
 
 MOST_CLASSES = 100
@@ -55,9 +56,13 @@ def command(
         table = torchml.files.read_table(file, reading)
         label = table.column(label)
         frame = torchml.files.read_features(table, label, categorical or [])
+        if (checkpoint := run.resumed_checkpoint()) and is_format1(checkpoint):  # it ends as release 0.1.0 began it
+            frame, target = frame.select_dtypes("number"), Target.classes
+            rule = Rule.score if rule is Rule.joint else rule
         names = list(frame)
         say(table.describe([*names, label]))
-        labels = _complete_labels(table, label, target)
+        labels = _known_labels(table, label, target)
+        frame = frame.loc[labels.index]
 
         chosen = _chosen(table, features, names) if features else None
         model = torchml.FeatureSelector(rule.value, None if chosen else keep, chosen, target.value)
@@ -93,23 +98,26 @@ def _reduced(table: "torchml.files.Table", features: list[str], selected: list[s
     return table.frame.drop(columns=list(set(features) - set(selected)))
 
 
-def _chosen(table: "torchml.files.Table", wanted: list[str], features: list[str]) -> list[str]:
+def _chosen(table: "torchml.files.Table", wanted: list[str], features: list[str]) -> list[int]:
     chosen = table.choose(wanted)
     if unfit := [name for name in chosen if name not in features]:
         listed = torchml.files.listed
         raise InputError(f"--features: {listed(unfit)} is not among the features {listed(features)}")
-    return chosen
+    return [features.index(name) for name in chosen]
 
 
-def _complete_labels(table: "torchml.files.Table", column: str, target: Target) -> Any:
+def _known_labels(table: "torchml.files.Table", column: str, target: Target) -> Any:
     labels = torchml.files.read_labels(table, column, target.value)
     where = f"{table.path}, column {column!r}"
+    if labels.isna().all():
+        raise InputError(f"{where} is empty: give --label a column with values")
     if labels.isna().any():
-        row = table.rows[labels.isna().argmax()]
-        raise InputError(f"{where}: the label of row {row} is missing: fill it in, or give --skip {row}")
+        rows = torchml.files.listed([str(table.rows[position]) for position in labels.index[labels.isna()]])
+        say(f"  rows with no {column} are not learned from, and stay in reduced.csv ({labels.isna().sum():,}): {rows}")
+        labels = labels.dropna()
     sizes = Counter(labels)
     if len(sizes) == 1:
-        raise InputError(f"{where} has one class only, {labels[0]!r}: give --label a column with two or more")
+        raise InputError(f"{where} has one class only, {labels.iloc[0]!r}: give --label a column with two or more")
     if labels.dtype.kind == "f":
         say(f"  {column} is taken as a number to predict. If its values are classes, give --target classes.")
     elif len(sizes) > min(MOST_CLASSES, len(labels) / 2):

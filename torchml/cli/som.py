@@ -11,6 +11,7 @@ from torchml import reports
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
+from torchml.files.logs import has_setting
 from torchml.files.options import DEFAULT, Reading
 
 WEIGHT_ENTRY = re.compile(r"([^=]*=[^,]*|[^=]+),?")  # up to the comma after a number: a name may have commas too
@@ -41,12 +42,19 @@ def command(
     """Find clusters and unusual rows in a table, explain them, and fill the gaps."""
     with run.start("som"):
         sides = _sides(shape)
-        table, data, labels = _read(file, reading, label, categorical or [])
-        weights = _weights(weight or [], table, data)
-        model = torchml.TableMap(sides, clusters, weights, standardize, robust, topology, epochs, metric, wrap=wrap)
-        has_classes = labels is not None and labels.dtype.kind != "f"
-        run.fit(model, data, labels=labels.fillna("").tolist() if has_classes else None)
-        run.save_model(model, columns=model.preparer.names)
+        checkpoint = run.resumed_checkpoint()
+        # A run that release 0.1.0 began is a bare SOM of the numbers, and ends as one.
+        is_bare = checkpoint is not None and has_setting(checkpoint, "SOM.epochs") and not (weight or categorical)
+        table, data, labels = _read(file, reading, label, categorical or [], numbers_only=is_bare)
+        classes = labels.fillna("").tolist() if labels is not None and labels.dtype.kind != "f" else None
+        if is_bare:
+            som = torchml.SOM(sides, topology, epochs, wrap, metric=metric, standardize=standardize)
+            model = _finish_bare(run.fit(som, data, labels=classes), clusters, run)
+        else:
+            weights = _weights(weight or [], table, data)
+            model = torchml.TableMap(sides, clusters, weights, standardize, robust, topology, epochs, metric, wrap=wrap)
+            run.fit(model, data, labels=classes)
+            run.save_model(model, columns=model.preparer.names)
         if is_first_process():
             cells = None if table is None else table.frame
             run.write(reports.som_report(model, data, labels, cells=cells, seed=run.seed))
@@ -74,12 +82,19 @@ def apply(model: Any, notes: dict[str, Any], files: list[Path], run: Run, readin
     run.write(reports.som_report(model, data, cells=table.frame, trained_on_it=False))
 
 
+def _finish_bare(som: "torchml.SOM", n_clusters: int | None, run: Run) -> "torchml.TableMap":
+    columns = som.columns or [f"column_{position}" for position in range(som.n_features)]
+    clusters = torchml.TableMap.choose_clusters(som, n_clusters).tolist()
+    run.save_model(som, columns=columns, clusters=clusters)
+    return torchml.TableMap.around(som, columns, clusters)
+
+
 def _is_array(file: Path) -> bool:
     return file.suffix.lower() == ".npy"
 
 
 def _read(
-    file: Path, reading: Reading, label: str | None, categorical: list[str]
+    file: Path, reading: Reading, label: str | None, categorical: list[str], numbers_only: bool
 ) -> tuple["torchml.files.Table | None", Any, Any]:
     """The table, unless the file is an array that stays on disk; the rows to learn from; and the labels."""
     if _is_array(file):
@@ -92,6 +107,7 @@ def _read(
     data = torchml.files.read_features(table, label, categorical)
     is_remark = (data.dtypes != "float64") & (data.nunique() < 2)  # one word for every row tells none apart
     data = data if is_remark.all() else data.loc[:, ~is_remark]
+    data = data.select_dtypes("number") if numbers_only else data
     say(table.describe(list(data)))
     return table, data, torchml.files.read_labels(table, label) if label else None
 

@@ -26,9 +26,14 @@ def logs_in(folder: Path, log_dir: str) -> set[str]:
 
 
 def is_format1(checkpoint: Path) -> bool:
-    """Whether version 0.1.0 wrote this file, told by a name in it without unpickling anything."""
+    """Whether version 0.1.0 wrote this file."""
+    return has_setting(checkpoint, "the data's checksum")
+
+
+def has_setting(checkpoint: Path, name: str) -> bool:
+    """Whether a checkpoint has a setting of this name, such as "SOM.epochs", told without unpickling anything."""
     try:
         with zipfile.ZipFile(checkpoint) as archive:
-            return b"the data's checksum" in archive.read("archive/data.pkl")
+            return name.encode() in archive.read("archive/data.pkl")
     except (OSError, KeyError, zipfile.BadZipFile):
         return False

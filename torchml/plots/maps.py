@@ -20,7 +20,7 @@ from torchml.plots import figure, plain
 from torchml.plots.cells import Edge, borders, outlines
 from torchml.plots.fonts import families
 from torchml.som import temporal
-from torchml.tables.wording import amounts
+from torchml.tables.wording import ticks
 
 if TYPE_CHECKING:
     from torchml.som.lattice import Lattice
@@ -183,8 +183,8 @@ def _paint_amounts(axes: Axes, lattice: "Lattice", values: Tensor, shades: Tenso
     low, high = colour_limits(shades.numpy())
     painted.set_clim(low, high)
     bar = axes.figure.colorbar(painted, cax=axes.inset_axes((1.03, 0, 0.05, 1)), extend="both")
-    ticks = np.unique(np.linspace(low, high, 4))
-    bar.set_ticks(ticks.tolist(), labels=amounts(np.interp(ticks, shades, values)), fontsize=8)
+    places = np.unique(np.linspace(low, high, 4))
+    bar.set_ticks(places.tolist(), labels=ticks(np.interp(places, shades, values)), fontsize=8)
 
 
 def _paint_words(

@@ -133,7 +133,7 @@ def _unfamiliar_words(placed: Placed) -> list[str]:
 
 
 def _describe_map(report: Report, model: TableMap, clusters: Clusters) -> None:
-    som, preparer, units = model.som, model.preparer, model.units
+    som, preparer, units = model.som, model.preparer, model.weights
     lattice, borders = som.lattice, model.unit_clusters
     words = [own if own != [] else ["(none is common)"] for own in preparer.words]
     names = [f"{number}: {name}" for number, name in enumerate(clusters.names)]

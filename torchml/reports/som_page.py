@@ -12,7 +12,7 @@ from torchml.plots.maps import GREY, MOST_NAMES, colour_limits, word_colours
 from torchml.reports.page import Section, written
 from torchml.reports.som_clusters import Clusters
 from torchml.reports.som_rows import Placed
-from torchml.tables.wording import amount, amounts, counted, percent
+from torchml.tables.wording import amount, counted, percent, ticks
 
 MOST_COLUMNS, MOST_RATES = 60, 6  # planes of the table's columns, and of the label's classes
 MOST_VALUES = 200_000  # over all planes: a very large map has fewer planes
@@ -98,7 +98,7 @@ def _label_planes(clusters: Clusters, n_units: int) -> list[Plane]:
 
 def _column_planes(placed: Placed) -> list[Plane]:
     model = placed.model
-    units, shades = model.units.cpu().double().numpy(), model.shades.cpu().double().numpy()
+    units, shades = model.weights.cpu().double().numpy(), model.shades.cpu().double().numpy()
     n_columns = min(MOST_COLUMNS, max(MOST_VALUES // len(units), 1))
     planes = []
     for column, (name, words) in enumerate(zip(model.preparer.names[:n_columns], model.preparer.words, strict=False)):
@@ -121,9 +121,9 @@ def _numbers(name: str, values: np.ndarray, shades: np.ndarray, texts: list[str]
     low, high = colour_limits(shades)
     places = ((shades - low) / ((high - low) or 1)).clip(0, 1)
     codes = np.where(known, np.round(places * (SHADES - 1)), -1).astype(int)
-    ticks = np.interp(np.linspace(low, high, TICKS), np.sort(shades[known]), np.sort(values[known]))
+    marked = np.interp(np.linspace(low, high, TICKS), np.sort(shades[known]), np.sort(values[known]))
     texts = texts or [amount(value, 4) if np.isfinite(value) else "" for value in values.tolist()]
-    return {"name": name, "codes": codes.tolist(), "texts": texts, "ticks": amounts(ticks.tolist())}
+    return {"name": name, "codes": codes.tolist(), "texts": texts, "ticks": ticks(marked)}
 
 
 def _examples(placed: Placed) -> tuple[list[str], dict[int, list[list[str]]]]:

@@ -128,7 +128,7 @@ class Placed:
     def imputed(self, columns: list[Any]) -> Iterator[pd.DataFrame]:
         """The table with the gaps of its `columns`, which are the model's, filled. Other cells stay as they came."""
         assert self.cells is not None
-        units = self.model.units
+        units = self.model.weights
         spans = (units.amax(0) - units.amin(0)).tolist()
         for rows in self.data.slices(BLOCK_ROWS):
             x, block = self.data[rows], self.cells.iloc[rows].copy()

@@ -158,7 +158,7 @@ class Stepwise:
         return Trial(term, directions, *torch.stack(self._test(explained, n_added, noise)).tolist())
 
     def _test(self, explained: Tensor, n_added: Tensor | int, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The gain and its chance. Under noise, the explained squares are about a multiple of a chi-squared variable."""
+        """The gain and its chance. Under noise, `explained` is about a multiple of a chi-squared variable."""
         n_rows, n_fitted = self.basis.shape
         noise = noise * n_rows / (n_rows - n_fitted - 1)
         covariance = self.left.T @ self.left

@@ -21,11 +21,15 @@ MOST_UNITS = 1024  # that stand for a larger map, since the walk's eigenvectors 
 UNITS_PER_CLUSTER = 3  # the fewest, on average, that show a cluster
 REACH = 1.5  # the link to a unit falls by e for each 1.5 average units' worth of rows that are nearer
 JUMP = 0.15  # of a link that each row gives to all the others, so that a stray unit is no cluster
+CLEAR = 1.5  # the growth in decay that shows a number of clusters. Within one cloud of rows it is mostly 1.1 to 1.3.
+FEWEST_SEGMENTS = 3  # two would only be the ends of the main direction
 MODES_PER_CLUSTER, SPARE_MODES = 3, 10  # of the walk; later ones have died away
 
 
 @modes.learning()
-def cluster(points: Tensor, shares: Tensor, pairs: Tensor, k: int | None, most: int = MOST_CLUSTERS) -> Tensor:
+def cluster(
+    points: Tensor, shares: Tensor, pairs: Tensor, k: int | None, most: int = MOST_CLUSTERS, segment: bool = False
+) -> Tensor:
     """A cluster for each unit, numbered from the one with the most rows.
 
     Args:
@@ -34,6 +38,7 @@ def cluster(points: Tensor, shares: Tensor, pairs: Tensor, k: int | None, most: 
         pairs: (rows, 2): the first and second winners of some rows. Without any, this is k-means.
         k: The number of clusters, or None to choose it.
         most: The largest number that may be chosen.
+        segment: Where no number is clear, choose the one that cuts the rows into the most compact segments.
     """
     points, shares = points.double(), shares.double()
     points = points - points.mean(0)
@@ -50,7 +55,11 @@ def cluster(points: Tensor, shares: Tensor, pairs: Tensor, k: int | None, most: 
     has_rows = mass > 0  # of equal units, the first took them all
     nodes, mass, node_of = nodes[has_rows], mass[has_rows], (has_rows.cumsum(0) - 1)[node_of]
     walk = Walk(_links(points[nodes], mass, node_of[pairs]))
-    k = k or walk.likeliest_count(most)
+    if k is None:
+        most = min(most, len(nodes) // UNITS_PER_CLUSTER)
+        k = walk.likeliest_count(most)
+        if segment and most >= FEWEST_SEGMENTS and not walk.shows(k):
+            k = _most_compact_count(points[nodes], mass, most)
     if len(pairs) == 0 or k >= len(nodes):
         labels = k_means(points, shares, k)
     else:
@@ -71,11 +80,13 @@ class Walk:
 
     def likeliest_count(self, most: int) -> int:
         """k clusters give k slow modes, so take the k after which the decay grows by the largest factor."""
-        most = min(most, len(self.decays) // UNITS_PER_CLUSTER)
         if most <= 2:
             return 2
         factors = self.decays[2 : most + 1] / self.decays[1:most]
         return 2 + int(factors.argmax())
+
+    def shows(self, k: int) -> bool:
+        return bool(self.decays[k] > CLEAR * self.decays[k - 1])
 
     def places(self, k: int) -> Tensor:
         """Where a walk from each node has got to when the first mode beyond k clusters has halved, as a direction."""
@@ -102,6 +113,21 @@ def _links(points: Tensor, mass: Tensor, pairs: Tensor) -> Tensor:
     return links + JUMP * mass[:, None] * mass / mass.sum()
 
 
+def _most_compact_count(points: Tensor, mass: Tensor, most: int) -> int:
+    """By the mean of 1 - a / b, where a and b are the distances to the two nearest centres of k-means."""
+    silhouettes = {}
+    for k in range(FEWEST_SEGMENTS, most + 1):
+        members = one_hot(k_means(points, mass, k), k).to(mass)
+        distances = torch.cdist(points, _centres(points, mass, members)).nan_to_num(torch.inf)  # NaN is an empty one
+        a, b = distances.topk(2, largest=False).values.T
+        silhouettes[k] = (mass @ (1 - a / b)).item()
+    return max(silhouettes, key=silhouettes.__getitem__)
+
+
+def _centres(points: Tensor, mass: Tensor, members: Tensor) -> Tensor:
+    return (members.T * mass) @ points / (members.T @ mass)[:, None]
+
+
 def _best_partition(points: Tensor, mass: Tensor, walk: Walk, k: int) -> Tensor:
     """k-means on the walk's places, on the points, and on both. The best has the least spread times escape.
 
@@ -113,7 +139,7 @@ def _best_partition(points: Tensor, mass: Tensor, walk: Walk, k: int) -> Tensor:
 
     def cost(labels: Tensor) -> float:
         members = one_hot(labels, k).to(mass)
-        centres = (members.T * mass) @ points / (members.T @ mass)[:, None]
+        centres = _centres(points, mass, members)
         spread = mass @ (points - centres[labels]).square().sum(1)
         return (spread * walk.escape(members)).nan_to_num(torch.inf).item()  # NaN is an empty cluster
 

@@ -180,13 +180,16 @@ class Map(Maps):
         """Each unit's mean distance to its neighbours, as (rows, columns). Ridges part the clusters."""
         return quality.u_matrix(self.lattice, self.weights.detach() / self.scale, self.metric)
 
-    def clusters(self, k: int | None = None, *, most: int = clusters.MOST_CLUSTERS) -> Tensor:
-        """A cluster for each unit, numbered from the largest. By default their number is chosen, from 2 to `most`."""
+    def clusters(self, k: int | None = None, *, most: int = clusters.MOST_CLUSTERS, segment: bool = False) -> Tensor:
+        """A cluster for each unit, numbered from the largest. By default their number is chosen, from 2 to `most`.
+
+        With `segment`, rows that have no clear number of clusters are cut into three or more compact segments.
+        """
         self.check()
         points = as_points(self.weights.detach() / self.scale, self.metric)
         pairs = self.surveyed_units.view(-1, 2)[~self.surveyed_distances.isnan()]
         k, most = count("the number of clusters", k), count("most", most, at_least=2)
-        return clusters.cluster(points.cpu(), self.shares.cpu(), pairs.cpu(), k, most).to(self.device)
+        return clusters.cluster(points.cpu(), self.shares.cpu(), pairs.cpu(), k, most, segment).to(self.device)
 
     def anomaly(self, inputs: Any) -> Tensor:
         """How far each row is from the well-filled parts of the map. An ordinary row scores about 1."""

@@ -14,7 +14,7 @@ MOST_WORDS = 50  # of a column: each is a feature, and costs time
 RARE = 0.002  # a smaller share of the rows is about one unit of a map, too little to learn from
 FEW_VALUES = 20  # labels that are numbers with no more values than this are classes
 MOST_CLASSES = 100
-CODE_LETTERS = 2  # in a code this short, such as "Aa", case counts
+CODE_LETTERS = 2  # case counts in codes this short if it tells some of them apart, as "AA" and "Aa"
 UNKNOWN = ("", "?")
 OTHER = "(other)"  # stands for the rare words, and for those that training never saw
 
@@ -88,7 +88,9 @@ def _code(cells: Any, words: Words) -> np.ndarray:
             raise InputError(f"column {cells.name!r} held numbers in training, and now does not: {error}") from error
     positions, distinct = _factorize(cells)
     exact = {word: code for code, word in enumerate(words)}
-    in_any_case = {word.casefold(): exact[word] for word in reversed(words) if len(word) > CODE_LETTERS}
+    short = [word for word in words if len(word) <= CODE_LETTERS]
+    cased = short if len({word.casefold() for word in short}) < len(short) else []
+    in_any_case = {word.casefold(): exact[word] for word in reversed(words) if word not in cased}
     codes = [exact.get(word, in_any_case.get(word.casefold(), len(words))) for word in distinct]
     return np.array([*codes, np.nan])[positions]  # a missing cell has position -1
 

@@ -1,8 +1,10 @@
 """A table's rows on a self-organizing map: their clusters, their anomalies and their gaps."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,10 +13,13 @@ from torchml.data import Data
 from torchml.errors import InputError, NotFittedError
 from torchml.learned import decode, empty, encode
 from torchml.learner import Learner, State, Steps, View
+from torchml.som.lattice import Lattice
 from torchml.som.som import SOM
 from torchml.tables.categories import is_amount
 from torchml.tables.preparer import TablePreparer
 from torchml.tables.profiles import cluster_names, profiles
+
+Answer = TypeVar("Answer")
 
 MOST_CLUSTERS = 10  # that are chosen unasked: few readers can hold more in mind
 NAMED_FROM = 20_000  # rows
@@ -42,12 +47,13 @@ class TableMap(Learner):
     """A `TablePreparer`, then a `SOM`, whose units are grouped into named clusters. It is what `torchml som` fits.
 
     Args:
-        n_clusters: By default the clearest number, up to 10.
+        n_clusters: By default the clearest number up to 10 or, if none is clear, the most compact from 3.
         column_weights, standardize, robust: For the `preparer`. The cosine metric measures from 0, so it is
             never `robust`.
         shape, topology, epochs, metric: For the `som`, as are any further arguments.
 
-    Its methods take a DataFrame with categories and gaps, or anything else that `fit` takes.
+    Its methods take a DataFrame with categories and gaps, or anything else that `fit` takes. Those that a `SOM`
+    also has mean the same. The `som` itself takes the vectors of `preparer.transform`.
 
     >>> import pandas as pd, torchml
     >>> frame = pd.DataFrame({"spend": [1, 2, 1, 2, 90, 95, 99], "plan": ["free"] * 4 + ["paid"] * 3})
@@ -89,6 +95,10 @@ class TableMap(Learner):
         model.keep(unit_clusters=torch.tensor(unit_clusters))
         return model
 
+    @staticmethod
+    def choose_clusters(som: SOM, n_clusters: int | None) -> Tensor:
+        return som.clusters(n_clusters, most=MOST_CLUSTERS, segment=True)
+
     @property
     def arguments(self) -> dict[str, Any]:
         return self.som.arguments | self.preparer.arguments | {"n_clusters": self.n_clusters}
@@ -110,13 +120,17 @@ class TableMap(Learner):
         return int(self.unit_clusters.max()) + 1
 
     @property
-    def units(self) -> Tensor:
+    def lattice(self) -> Lattice:
+        return self.som.lattice
+
+    @property
+    def weights(self) -> Tensor:
         """(units, columns) in the table's own units. `preparer.spell` gives their names and words."""
         return self.preparer.inverse(self.som.weights.detach())
 
     @property
     def shades(self) -> Tensor:
-        """(units, columns) that rise with `units`, on the scale that the map sees. They mean nothing for a category."""
+        """(units, columns) that rise with `weights`, on the scale that the map sees. A category's mean nothing."""
         return torch.stack([part[:, 0] for part in self.som.weights.detach().split(self.preparer.widths, dim=1)], dim=1)
 
     def rename_columns(self, names: Sequence[str]) -> None:
@@ -141,7 +155,7 @@ class TableMap(Learner):
             self.preparer.reset()
             self.preparer.fit_to(data)
         yield from self.som.learn(self._training_vectors(data), state.setdefault("som", {}))
-        self.keep(unit_clusters=self.som.clusters(self.n_clusters, most=MOST_CLUSTERS))
+        self.keep(unit_clusters=self.choose_clusters(self.som, self.n_clusters))
         sample = data[data.draw(min(NAMED_FROM, NAMED_VALUES // data.n_features))]
         clusters = self._clusters(self.predict(sample)).cpu().numpy()
         found = profiles(self.preparer, sample, clusters, self._count_clusters())
@@ -166,10 +180,43 @@ class TableMap(Learner):
         """The distance from each row to each unit, (..., units)."""
         return self.som(self.preparer(x))
 
+    def _ask(self, method: Callable[[Data], Answer], inputs: Any, stage: Callable | None = None) -> Answer:
+        """What a method of the `som` answers for these rows, once they are prepared."""
+        rows, device = self._rows(inputs)
+        answer = method(rows.map(stage or self.preparer))
+        return cast(Answer, answer.to(device)) if isinstance(answer, Tensor) else answer
+
     def predict(self, inputs: Any) -> Tensor:
         """Each row's nearest unit, or -1 if the row has no values."""
-        rows, device = self._rows(inputs)
-        return self.som.predict(rows.map(self.preparer)).to(device)
+        return self._ask(self.som.predict, inputs)
+
+    def nearest(self, inputs: Any, k: int = 2) -> Tensor:
+        return self._ask(partial(self.som.nearest, k=k), inputs)
+
+    def distance(self, inputs: Any) -> Tensor:
+        return self._ask(self.som.distance, inputs)
+
+    def hits(self, inputs: Any) -> Tensor:
+        return self._ask(self.som.hits, inputs)
+
+    def anomaly(self, inputs: Any) -> Tensor:
+        return self._ask(self.som.anomaly, inputs, self.preparer.unclipped)
+
+    def classify(self, inputs: Any) -> np.ndarray:
+        return self._ask(self.som.classify, inputs)
+
+    def quantization_error(self, inputs: Any) -> float:
+        return self._ask(self.som.quantization_error, inputs)
+
+    def topographic_error(self, inputs: Any) -> float:
+        return self._ask(self.som.topographic_error, inputs)
+
+    def u_matrix(self) -> Tensor:
+        return self.som.u_matrix()
+
+    def clusters(self, k: int | None = None) -> Tensor:
+        """A cluster for each unit: the named ones, or `k` others."""
+        return self.unit_clusters.clone() if k is None and len(self.unit_clusters) else self.som.clusters(k)
 
     def assign(self, inputs: Any) -> Assignment:
         """Each row's unit, cluster and anomaly."""

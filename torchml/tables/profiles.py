@@ -53,15 +53,16 @@ def profiles(preparer: TablePreparer, x: Tensor, clusters: np.ndarray, n_cluster
 
 
 def cluster_names(found: Sequence[Profile]) -> list[str]:
-    """The strongest traits of each. Clusters that would share a name get all their traits, and then their number."""
-    strong = [[trait for trait in own if trait.strength > NAMED * own[0].strength] for own, _ in found]
-    short = [_name(own[:NAME_TRAITS]) for own in strong]
-    long = [name if short.count(name) == 1 else _name(own) for name, (own, _) in zip(short, found, strict=True)]
-    return [name if long.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(long)]
-
-
-def _name(traits: Sequence[Trait]) -> str:
-    return ", ".join(trait.phrase for trait in traits) or AVERAGE
+    """The strongest traits of each, and more until the name fits no other cluster. Failing that, a number."""
+    phrases = [[trait.phrase for trait in profile.traits] for profile in found]
+    names = []
+    for number, (traits, _) in enumerate(found):
+        named = [trait.phrase for trait in traits[:NAME_TRAITS] if trait.strength > NAMED * traits[0].strength]
+        for others in phrases:
+            if set(named) <= set(others):
+                named += [phrase for phrase in phrases[number] if phrase not in others][:1]
+        names.append(", ".join(named) or AVERAGE)
+    return [name if names.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(names)]
 
 
 class _Amounts:

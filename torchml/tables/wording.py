@@ -34,6 +34,16 @@ def amounts(values: Iterable[float]) -> list[str]:
     return [amount(value) for value in values]
 
 
+def ticks(values: np.ndarray) -> list[str]:
+    """The labels along a scale. One that is nothing beside the next is 0.
+
+    >>> ticks(np.array([4.85e-06, 0.893, 2.23]))
+    ['0', '0.893', '2.23']
+    """
+    is_nothing = np.abs(values) < 10.0**-DIGITS * np.abs(np.gradient(values)) if len(values) > 1 else False
+    return amounts(np.where(is_nothing, 0, values).tolist())
+
+
 def counted(number: int, noun: str) -> str:
     """A number with its noun.
 
