@@ -1,13 +1,18 @@
 """ICA that learns each source's density."""
 
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
 from torchml.data import Data
 from torchml.ica.dense import DenseICA, Stage
 from torchml.ica.densities import Extended
-from torchml.ica.fastica import rough_start
 from torchml.ica.learned_density import LearnedDensity
 from torchml.ica.likelihood import lbfgs_steps
+from torchml.ica.orthogonal import moved
 from torchml.learner import State, Steps
 
+START_ANGLE = 0.3  # radians: about how far the seed turns each source from its channel
 START_TOL = 1e-3  # of the gradient under fixed densities, before they are learned
 START_ITERATIONS = 60
 
@@ -33,18 +38,26 @@ class AdaptiveICA(DenseICA):
     def __init__(
         self,
         n_components: int | None = None,
-        tol: float = 3e-4,
+        tol: float = 2e-4,
         max_iter: int = 1000,
         center: bool = True,
         robust: bool = True,
     ) -> None:
         super().__init__(n_components, center, tol, max_iter, robust)
 
+    def first_weights(self, noise: Tensor) -> Tensor:
+        """Near the white signals that are most like the channels. On EEG, a random start ends in poorer minima."""
+        rank = len(noise)
+        channels = normalize(self.whitening.colouring.double(), dim=1)
+        evenly = torch.arange(rank, device=noise.device) * len(channels) // rank
+        left, _, right = torch.linalg.svd(channels[evenly])
+        return moved(left @ right, START_ANGLE * (noise - noise.T) / (2 * rank) ** 0.5)
+
     def warm_up(self, white: Data) -> list[Stage]:
-        """A rough fit with the extended densities. Learned ones, started any earlier, end in poorer local minima."""
+        """A rough fit with the extended densities. It is cheaper, and keeps sub-Gaussian sources apart."""
         samples = [stage._replace(iterate=_extended_steps) for stage in super().warm_up(white)]
         whole = Stage(_extended_steps, len(white), self.error_name, START_TOL, START_ITERATIONS)
-        return [rough_start(white, samples), *samples, whole]
+        return [*samples, whole]
 
     def iterate(self, white: Data, state: State, tol: float) -> Steps:
         return lbfgs_steps(white, state, LearnedDensity, tol)

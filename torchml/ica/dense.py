@@ -59,6 +59,10 @@ class DenseICA(LinearICA):
         """Improve `state["weights"]` once for each `yield`, for as long as that is possible."""
         raise NotImplementedError
 
+    def first_weights(self, noise: Tensor) -> Tensor:
+        """An orthogonal W to start from, given a matrix of standard normal noise."""
+        return torch.linalg.qr(noise).Q
+
     def warm_up(self, white: Data) -> list[Stage]:
         """What runs before `iterate` gets all the rows: rough directions need no more than samples of them."""
         enough = max(FEWEST_ROWS_A_SIGNAL * white.n_features, FEWEST_ROWS)
@@ -101,7 +105,7 @@ class DenseICA(LinearICA):
         if len(unmixing):
             raise InputError(f"the model has {len(unmixing)} components, but this data has rank {rank}: fit afresh")
         noise = torch.randn(rank, rank, generator=data.generator(), dtype=torch.float64)
-        return torch.linalg.qr(noise).Q.to(data.device)
+        return self.first_weights(noise.to(data.device))
 
     def _begin(self, number: int, stage: Stage, state: State, is_rough: bool) -> None:
         allowed = self.max_iter // 2 if is_rough else self.max_iter  # half are kept for all the rows
