@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.nn.functional import conv2d
 
 TILE = 256  # the row length that `mix_rows` is fastest at
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 _ONEDNN_MIN_WORK = 2**21  # multiplications; a call costs about 10 microseconds more than `@`
-_CACHED_VALUES = 2**19
+_LONG_VALUES = 2**17  # fewer stay in the cache, where a copy costs little
+_LARGEST_OFFSET = 8  # in the units of the result, which are standard deviations
+_HUGE_PAGE_BYTES = 2**22  # from which NumPy asks for them
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
@@ -38,38 +41,34 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
 def centred_product(x: Tensor, mean: Tensor, matrix: Tensor) -> Tensor:
     """`(x - mean) @ matrix.T`, in the matrix's type.
 
-    Many rows on the CPU go block by block, so that their centred copy never leaves the cache.
+    For many rows on the CPU, a centred copy would take as long as the product. So the mean is subtracted afterward,
+    unless it is so large that this would lose digits.
     """
-
-    def of_block(rows: Tensor) -> Tensor:
-        return product((rows - mean).to(matrix.dtype), matrix)
-
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not x.is_cpu or x.ndim != 2:
-        return of_block(x)
-    return _in_blocks(of_block, x) if x.numel() > _CACHED_VALUES else of_block(x)
+    if _is_long_and_plain(x, mean, matrix) and (matrix.abs() @ mean.abs() < _LARGEST_OFFSET).all():
+        result = allocate(x, len(x), len(matrix))
+        return torch.mm(x, matrix.T, out=result).sub_(matrix @ mean)
+    return product((x - mean).to(matrix.dtype), matrix)
 
 
-def _in_blocks(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    size = max(_CACHED_VALUES // x.shape[1], x.shape[1])  # a product needs about as many rows as columns
-    first = function(x[:size])
-    if first.requires_grad or not _is_plain(first):  # writing in place would not be followed
-        return torch.cat([first, *map(function, x[size:].split(size))])
-    result = allocate(first, len(x), first.shape[1])
-    result[:size] = first
-    for start in range(size, len(x), size):
-        result[start : start + size] = function(x[start : start + size])
-    return result
+def _is_long_and_plain(x: Tensor, *others: Tensor) -> bool:
+    """Whether `x` is a long table on the CPU, and nothing follows these tensors: no gradient, trace or `vmap`."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    if not x.is_cpu or x.ndim != 2 or x.numel() < _LONG_VALUES or torch.is_autocast_enabled("cpu"):
+        return False
+    return all(each.dtype == x.dtype and not _is_followed(each) for each in (x, *others))
 
 
-def _is_plain(tensor: Tensor) -> bool:
-    """Whether it holds its own values, unlike the tensors inside `vmap` or `jvp`."""
-    return type(tensor) is Tensor and torch.func.debug_unwrap(tensor) is tensor
+def _is_followed(tensor: Tensor) -> bool:
+    has_gradient = tensor.requires_grad and torch.is_grad_enabled()
+    is_wrapped = torch.func.debug_unwrap(tensor) is not tensor
+    return has_gradient or is_wrapped or unpack_dual(tensor).tangent is not None
 
 
 def allocate(like: Tensor, *shape: int) -> Tensor:
     """`like.new_empty(shape)`. NumPy asks the system for huge pages, which are several times faster to fill."""
     n_bytes = math.prod(shape) * like.element_size()
-    if not like.is_cpu or n_bytes < 2**23:
+    if not like.is_cpu or n_bytes < _HUGE_PAGE_BYTES:
         return like.new_empty(shape)
     memory = torch.from_numpy(np.empty(n_bytes + 64, np.uint8))
     start = -memory.data_ptr() % 64

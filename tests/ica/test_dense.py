@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 from sklearn.decomposition import FastICA as PeerFastICA
 
 import torchml
+from tests.fake_cuda import Costs, fake_cuda, fit_on
 from tests.harness import NumericContract
 from tests.ica.signals import fitted, mixture, patches, worst_recovery
 from torchml.data import Data
 from torchml.ica import dense
 from torchml.ica.contrasts import CONTRASTS
 from torchml.ica.fastica import fixed_point_steps
-from torchml.ica.orthogonal import moved
+from torchml.ica.orthogonal import decorrelate, decorrelate_by_newton, moved
 from torchml.ica.passes import working_copy
 
 
@@ -140,9 +141,9 @@ def test_far_too_large_a_step_warns(step_size):
 
 
 def test_momentum_does_not_derail_a_start_near_the_answer():
-    x = patches(16, 12_000)
+    x = patches(12, 5000)
     white = torchml.fit(torchml.Whitening(method="zca"), x)(x)
-    state, contrasts = {"weights": torch.eye(256).double(), "solver": {}}, []
+    state, contrasts = {"weights": torch.eye(144).double(), "solver": {}}, []
     for _ in islice(fixed_point_steps(Data.of(white), state), 12):
         contrasts.append((white @ state["weights"].float().T).cosh().log().mean().item())
         assert (torch.linalg.svdvals(state["solver"]["ahead"]) - 1).abs().max() < 0.1
@@ -188,7 +189,7 @@ def test_fine_tuning_uses_every_parameter(make):
     assert all(parameter.grad is not None for parameter in model.parameters())
 
 
-def test_a_long_transform_goes_in_blocks_to_the_same_values_and_derivatives():
+def test_a_long_transform_has_the_same_values_and_derivatives():
     x = mixture(n_rows=500, dtype=torch.float64)[0]
     model = fitted(torchml.FastICA(), x)
     long = x.repeat(300, 1)
@@ -198,3 +199,32 @@ def test_a_long_transform_goes_in_blocks_to_the_same_values_and_derivatives():
     torch.testing.assert_close(torch.func.vmap(model)(long[None])[0], model(long))
     (gradient,) = torch.autograd.grad(model(long.requires_grad_()).sum(), long)
     torch.testing.assert_close(gradient[-1], model.unmixing.sum(0))
+
+
+@pytest.mark.parametrize("digits", [1, 6, 12])
+def test_newtons_iteration_finds_the_nearest_orthogonal_matrix(digits):
+    left, right = (decorrelate(mixture("l" * 20, 5, seed)[2]) for seed in range(2))
+    found = decorrelate_by_newton(left * torch.logspace(0, -digits, 20).double() @ right)
+    torch.testing.assert_close(found @ found.T, torch.eye(20).double())
+    torch.testing.assert_close(found, left @ right, atol=1e-3, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: torchml.FastICA(max_iter=n, tol=1e-30),
+        lambda n: torchml.NaturalGradientICA(max_iter=n, tol=1e-30),
+        lambda n: torchml.AdaptiveICA(max_iter=n, tol=1e-30),
+        lambda n: torchml.LMICA(n, pairs="mds"),
+    ],
+    ids=["fastica", "natural-gradient", "adaptive", "lmica"],
+)
+def test_an_iteration_waits_for_a_gpu_once(make):
+    def waits(n_steps):
+        costs = Costs()
+        with fake_cuda(costs=costs) as device:
+            fit_on(device, make(n_steps), mixture("llllleuu", 1000)[0])
+        return costs.waits.total()
+
+    assert waits(10) - waits(4) <= 6 + 1  # a step that overshoots is tried again

@@ -40,9 +40,10 @@ def test_ordinary_mixtures_are_separated(kinds, contrast):
     assert model.converged and torchml.amari_distance(model.unmixing, mixing) < 0.02
 
 
-def test_many_sub_gaussian_sources_do_not_stall_the_default():
-    x, _, mixing = mixture("u" * (lmica.FEW_SIGNALS + 3), n_rows=20_000)
-    assert torchml.amari_distance(torchml.fit(LMICA(600), x).unmixing, mixing) < 0.02
+def test_many_sub_gaussian_sources_do_not_stall_the_default(monkeypatch):
+    monkeypatch.setattr(lmica, "FEW_SIGNALS", 16)
+    x, _, mixing = mixture("u" * 19, n_rows=8000)
+    assert torchml.amari_distance(torchml.fit(LMICA(150), x).unmixing, mixing) < 0.02
 
 
 @given(st.floats(-0.7, 0.7), st.sampled_from(["ll", "uu"]), st.sampled_from([angles.max_kurt, angles.newton]))

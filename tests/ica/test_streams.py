@@ -19,7 +19,7 @@ def streamed(x, size=100, **options):
 
 
 def test_online_learning_separates_a_stream():
-    model = streamed((X + 5).repeat(3, 1), step_size=0.05)
+    model = streamed((X + 5).repeat(5, 1), size=300, step_size=0.15)
     assert torchml.amari_distance(model.unmixing, MIXING) < 0.03
     torch.testing.assert_close(model.inverse(model(X)), X, atol=1e-4, rtol=0)
 

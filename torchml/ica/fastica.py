@@ -8,7 +8,7 @@ from torchml.checks import one_of
 from torchml.data import Data
 from torchml.ica.contrasts import CONTRASTS
 from torchml.ica.dense import ROUGH_ITERATIONS, DenseICA, Stage
-from torchml.ica.orthogonal import decorrelate, polish
+from torchml.ica.orthogonal import decorrelate, decorrelate_by_newton, polish
 from torchml.learner import State, Steps
 
 MOMENTUM = 0.8
@@ -83,7 +83,8 @@ def fixed_point_steps(white: Data, state: State, contrast: str = "logcosh") -> S
 def fixed_point(white: Data, weights: Tensor, contrast: str = "logcosh") -> Tensor:
     """One iteration. Its rows keep the signs of the rows of `weights`."""
     correlation, slope = CONTRASTS[contrast].moments(white, weights)
-    new = decorrelate(correlation - slope[:, None] * weights)
+    new = correlation - slope[:, None] * weights
+    new = decorrelate(new) if new.is_cpu else decorrelate_by_newton(new)
     return torch.where(_row_products(new, weights) < 0, -new, new)
 
 

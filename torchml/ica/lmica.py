@@ -169,7 +169,9 @@ class LMICA(ICA):
         read = torch.cat([torch.stack([*numbers.values()]), pairs.flatten()]).cpu()
         report = dict(zip(numbers, read[: len(numbers)].tolist(), strict=True))
 
-        self.layers.append(RotationLayer(read[len(numbers) :].view(-1, 2), angles).to(angles.device))
+        layer = RotationLayer(read[len(numbers) :].view(-1, 2), angles)  # it checks its pairs on the CPU
+        layer.pairs = pairs.clone()
+        self.layers.append(layer)
         state["gains"][method] = report["gain"]
         state["still"] = 0 if report["unsettled_pairs"] else state["still"] + 1
         return report

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 SMALLEST_EIGENVALUE = 1e-14  # of the largest: what float64 can still tell from zero
+NEWTON_STEPS = 9  # the error is then at rounding, even from a condition number of 1e12
 
 
 def inverse_root(matrix: Tensor) -> Tensor:
@@ -16,6 +17,16 @@ def inverse_root(matrix: Tensor) -> Tensor:
 def decorrelate(weights: Tensor) -> Tensor:
     """The nearest orthogonal matrix, (W W^T)^(-1/2) W."""
     return inverse_root(weights @ weights.mT) @ weights
+
+
+def decorrelate_by_newton(weights: Tensor) -> Tensor:
+    """`decorrelate` by Newton's scaled iteration. It is slower on a CPU, but `eigh` makes the host wait for a GPU."""
+    for _ in range(NEWTON_STEPS):
+        inverse = torch.linalg.inv_ex(weights).inverse.mT
+        sizes = [torch.linalg.matrix_norm(each, keepdim=True) for each in (weights, inverse)]
+        balance = (sizes[1] / sizes[0]).sqrt()
+        weights = (balance * weights + inverse / balance) / 2
+    return weights
 
 
 def polish(weights: Tensor) -> Tensor:
