@@ -39,14 +39,17 @@ def fit_autoregression(windows: Windows, periods: Sequence[int], reach: int) -> 
     differences = [(), (1,), *([(periods[-1],), (1, periods[-1])] if periods else [])]
     # Largest first, so that each trial fits in the memory that the last one freed.
     lag_sets = sorted(dict.fromkeys(_lag_sets(periods, reach)), key=len, reverse=True)
-    trials = []
-    for lags, gaps in product(lag_sets, differences):
-        if max(lags, default=-1) + sum(gaps) < windows.longest and len(lags) <= MOST_LAGS:
-            trials.append(_Trial(windows, gaps, lags, reach))
-    errors = torch.stack([trial.errors.flatten(1) for trial in trials], 1)
+    settings = [
+        (gaps, lags)
+        for lags, gaps in product(lag_sets, differences)
+        if max(lags, default=-1) + sum(gaps) < windows.longest and len(lags) <= MOST_LAGS
+    ]
+    # One table for all: errors that each trial kept between its large temporaries would fragment the heap.
+    errors = windows.values.new_empty(windows.values.shape[1], len(settings), len(windows.held_out) * reach)
+    trials = [_Trial(windows, gaps, lags, reach, errors[:, number]) for number, (gaps, lags) in enumerate(settings)]
     # Half goes to all by their own error: on a short series, the best few are the best by luck.
     evidence = (len(windows.held_out) / reach**0.5) ** 0.5
-    merit = (-evidence * (errors.square().sum(2) + 1e-300).log()).softmax(1)
+    merit = (-evidence * (torch.linalg.vector_norm(errors, dim=2).square() + 1e-300).log()).softmax(1)
     merit = merit.where(merit > LEAST_MERIT * merit.amax(1, keepdim=True), 0)
     shares = (choose_shares(errors, AVERAGED) + merit / merit.sum(1, keepdim=True)) / 2
 
@@ -70,9 +73,12 @@ def _lag_sets(periods: Sequence[int], reach: int) -> Iterator[tuple[int, ...]]:
 
 
 class _Trial:
-    """For each series, a ridge regression of its differences at `gaps` on their `lags`, at the best penalty."""
+    """For each series, a ridge regression of its differences at `gaps` on their `lags`, at the best penalty.
 
-    def __init__(self, windows: Windows, gaps: tuple[int, ...], lags: tuple[int, ...], reach: int) -> None:
+    It writes its held-out errors into `out`.
+    """
+
+    def __init__(self, windows: Windows, gaps: tuple[int, ...], lags: tuple[int, ...], reach: int, out: Tensor) -> None:
         self.lags = torch.tensor(lags, dtype=torch.long, device=windows.device)
         self.span = max(max(lags, default=-1) + sum(gaps) + 1, 1)
         self.taps = torch.ones(1, dtype=torch.float64)  # the differencing filter, w(t) = sum_k taps[k] x(t - k)
@@ -98,11 +104,15 @@ class _Trial:
         solutions = ridge(inputs(rows.origins), y[None], rows.weights, rows.counts, penalties)
 
         x, y = inputs(windows.held_out), targets(windows.held_out)
-        misses = [y[:, fold] - x[:, fold] @ each for fold, each in zip(windows.folds, solutions, strict=False)]
-        errors = (torch.cat(misses, 2) @ self.integrate).where(windows.known[:, :reach], 0)
-        best = errors.square().sum((2, 3)).argmin(0)
-        series = torch.arange(len(best), device=best.device)
-        self.errors, self.solution = errors[best, series], solutions[:, best, series]
+
+        def errors(solution: Tensor) -> Tensor:
+            """Of (folds, series, inputs, reach). All the penalties' at once would be large temporaries."""
+            misses = [y[:, fold] - x[:, fold] @ each for fold, each in zip(windows.folds, solution, strict=False)]
+            return (torch.cat(misses, 1) @ self.integrate).where(windows.known[:, :reach], 0).flatten(1)
+
+        best = torch.stack([torch.linalg.vector_norm(errors(each), dim=1) for each in solutions.unbind(1)]).argmin(0)
+        self.solution = solutions[:, best, torch.arange(len(best), device=best.device)]
+        out.copy_(errors(self.solution))
 
     def on_levels(self, span: int) -> Tensor:
         """The same forecast as weights on the undifferenced lags 0 to `span` - 1, and a bias."""
