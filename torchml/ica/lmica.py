@@ -170,7 +170,7 @@ class LMICA(ICA):
         report = dict(zip(numbers, read[: len(numbers)].tolist(), strict=True))
 
         layer = RotationLayer(read[len(numbers) :].view(-1, 2), angles)  # it checks its pairs on the CPU
-        layer.pairs = pairs.clone()
+        layer.register_buffer("pairs", pairs.clone())
         self.layers.append(layer)
         state["gains"][method] = report["gain"]
         state["still"] = 0 if report["unsettled_pairs"] else state["still"] + 1
