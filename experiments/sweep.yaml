@@ -1,6 +1,7 @@
 # After `torchml demo --out runs/demo`: python -m experiments.sweep experiments/sweep.yaml
 command: som
 file: ../runs/demo/weather.csv
+validation: ../runs/demo/weather_later.csv
 clusters: 4
 sweep:
   shape: [8x8, 16x16]

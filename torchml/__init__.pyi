@@ -38,6 +38,7 @@ from .tables.preparer import TablePreparer as TablePreparer
 from .text.categorizer import TextCategorizer as TextCategorizer
 from .training.fit import fit as fit
 from .training.module import Training as Training
+from .training.validation import measure as measure
 from .vision.clusterer import ImageClusterer as ImageClusterer
 
 __version__: str

@@ -46,7 +46,7 @@ class Learned(nn.Module):
         state_dict.update({prefix + name: saved for name, saved in own.items()})
 
         for name, slot in chain(self.named_parameters(recurse=False), self.named_buffers(recurse=False)):
-            if name in own and own[name].shape != slot.shape:
+            if name in own and (own[name].shape != slot.shape or slot.numel() == 0):
                 dtype = torch.promote_types(slot.dtype, own[name].dtype)
                 with torch.inference_mode(False):
                     slot.data = slot.new_empty(own[name].shape, dtype=dtype)

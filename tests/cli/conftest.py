@@ -1,3 +1,4 @@
+import math
 import os
 import shlex
 import shutil
@@ -61,4 +62,5 @@ def shell(tmp_path, monkeypatch, capsys):
         return {name: view for name, view in views(*arguments).items() if not hasattr(view, "plot")}
 
     monkeypatch.setattr(torchml.Pipeline, "views", without_figures)
+    monkeypatch.setattr("torchml.cli.run.WORTH_KEEPING", math.inf)  # or what a failure leaves depends on the clock
     return Shell(capsys)

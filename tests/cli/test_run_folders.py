@@ -20,6 +20,7 @@ ICA = "ica signals.csv --method lmica --layers 8"
 SOM = "som table.csv --shape 3x3 --epochs 3 --label kind"
 TEXT = "text texts.csv --categories 3"
 IMAGES = "images pictures --clusters 2 --features paper"
+SELECT = "select table.csv --label kind --compare-rows 0"
 FORECAST = "forecast series.csv --column visits --no-backtest --paper"
 
 
@@ -196,15 +197,47 @@ def test_apply_reads_files_as_training_did(shell):
         assert pd.read_csv(f"{name}/assignments.csv")["unit"].equals(expected)
 
 
-def test_a_full_disk_while_results_are_written_is_one_line(shell, monkeypatch):
-    def no_space(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def no_space(*_, **__):
+    raise OSError(errno.ENOSPC, "No space left on device")
 
+
+def test_a_full_disk_while_results_are_written_is_one_line(shell, monkeypatch):
     with monkeypatch.context() as full:
         full.setattr(torchml.reports.Page, "write", no_space)
         assert "free some space" in shell.fails(f"{ICA} --out out")
     assert not Path("out").exists()
     shell.succeeds(f"{ICA} --out out")
+
+
+@pytest.mark.parametrize("line", [ICA, f"{ICA} --devices 2", SOM, TEXT, IMAGES, FORECAST, SELECT])
+def test_a_failure_after_training_keeps_it_for_resume(shell, line, monkeypatch):
+    monkeypatch.setattr("torchml.cli.run.WORTH_KEEPING", 0)
+    line += " --accelerator cpu"
+    shell.succeeds(f"{line} --out whole")
+    with monkeypatch.context() as full:
+        full.setattr(torchml.reports.Page, "write", no_space)
+        assert "with --resume and --out out" in shell.fails(f"{line} --out out")
+    for name in "LMICA", "TableMap", "TextCategorizer", "ImageClusterer", "Forecaster", "FeatureSelector":
+        monkeypatch.setattr(getattr(torchml, name), "steps", lambda *_: pytest.fail("it trains again"))
+    shell.succeeds(f"{line} --out out --resume")
+
+    assert_same_state(torchml.load("out/model.safetensors"), torchml.load("whole/model.safetensors"))
+    resumed, whole = (json.loads(Path(folder, "metrics.json").read_text()) for folder in ("out", "whole"))
+    assert {Path("out", name) for name in ["metrics.json", *resumed["results"], *resumed["logs"]]} == contents().keys()
+    assert resumed | {"logs": []} == whole | {"logs": []} and not list(Path().rglob("*.ckpt"))
+
+
+def test_a_clash_of_names_keeps_the_earlier_run_and_the_new_training(shell, monkeypatch):
+    monkeypatch.setattr("torchml.cli.run.WORTH_KEEPING", 0)
+    shell.succeeds(f"{SOM} --out out")
+    put("out/sources.csv")
+    before = contents()
+    assert "with --resume" in shell.fails(f"{ICA} --out out --overwrite")
+    assert before.items() <= contents().items()
+    Path("out/sources.csv").rename("away.csv")
+    monkeypatch.setattr(torchml.LMICA, "steps", lambda *_: pytest.fail("it trains again"))
+    shell.succeeds(f"{ICA} --out out --overwrite --resume")
+    assert not Path("out/assignments.csv").exists() and not list(Path("out").rglob("*.ckpt"))
 
 
 def test_one_of_two_processes_killed_is_one_line(shell):
@@ -223,7 +256,7 @@ def test_apply_names_the_folder_that_it_wants(shell):
     suggested = shell.fails("apply runs signals.csv").split()[-1]
     assert "leave it out" in shell.fails(f"apply {suggested} signals.csv --horizon 2")
     if not torch.cuda.is_available():
-        assert "--accelerator cpu" in shell.fails(f"apply {suggested} signals.csv --accelerator cuda")
+        assert "accelerator 'cpu'" in shell.fails(f"apply {suggested} signals.csv --accelerator cuda")
     shell.succeeds(f"apply {suggested} signals.csv --accelerator cpu")
 
 

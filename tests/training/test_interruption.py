@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -17,12 +18,14 @@ from pytorch_lightning import Callback
 import torchml
 from tests.harness import assert_same_state
 from tests.ica.signals import mixture
+from tests.training.learners import Sums
 from torchml.cli import main
+from torchml.training import identity
 
 X = mixture("lleul", 12_001)[0]
 MODELS = {
     "lmica": lambda: torchml.LMICA(12, pairs="mds"),
-    "som": lambda: torchml.SOM((5, 6), epochs=4),
+    "som": lambda: torchml.SOM((5, 6), epochs=10),
     "natural-gradient": torchml.NaturalGradientICA,
 }
 
@@ -74,8 +77,31 @@ def test_ctrl_c_saves_a_checkpoint(tmp_path, devices):
     )
 
 
+class SignalAtTheEnd(Callback):
+    def __init__(self, hook):
+        setattr(self, hook, lambda _, training, *__: training.ended and os.kill(os.getpid(), signal.SIGINT))
+
+
+@pytest.mark.parametrize("hook", ["on_train_batch_end", "on_train_end"])
+def test_ctrl_c_as_the_method_ends_is_heeded_and_loses_nothing(tmp_path, hook, monkeypatch):
+    with pytest.raises(KeyboardInterrupt):
+        torchml.fit(Sums(), X, log_dir=tmp_path, callbacks=SignalAtTheEnd(hook))
+    expected = torchml.fit(Sums(), X)
+    monkeypatch.delattr(Sums, "steps")
+    assert_same_state(torchml.fit(Sums(), X, log_dir=tmp_path, resume=True), expected)
+    assert not (tmp_path / "checkpoint.ckpt").exists()
+
+
+@pytest.mark.parametrize(("seconds", "is_kept"), [(None, False), (999, False), (0, True)])
+def test_only_a_long_fit_pays_for_a_checkpoint_of_its_end(tmp_path, seconds, is_kept):
+    with patch.object(identity, "fingerprints", wraps=identity.fingerprints) as digest:
+        torchml.fit(Sums(), X, log_dir=tmp_path, keep_checkpoint_after=seconds)
+    assert (tmp_path / "checkpoint.ckpt").exists() == digest.called == is_kept
+
+
 @pytest.mark.parametrize("limit", [100, 100_000])
-def test_a_full_disk_is_one_line_and_leaves_earlier_results(tmp_path, limit):
+def test_a_full_disk_is_one_line_and_leaves_earlier_results(tmp_path, limit, monkeypatch):
+    monkeypatch.setattr("torchml.cli.run.WORTH_KEEPING", 999)
     np.save(tmp_path / "x.npy", X)
     arguments = ["ica", str(tmp_path / "x.npy"), "--accelerator", "cpu", "--out", str(tmp_path / "run"), "--overwrite"]
     assert main(arguments) == 0

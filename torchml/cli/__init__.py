@@ -46,17 +46,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: warn(message)
             return typer.main.get_command(build()).main(arguments, "torchml", standalone_mode=False) or 0
     except InputError as error:
-        complain("error", error)
+        _fail(error, str(error))
     except OSError as error:
         remedy = ": free some space or give another --out" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         where = f"{error.filename}: " if error.filename else ""
-        complain("error", f"{where}{error.strerror or error}{remedy}")
+        _fail(error, f"{where}{error.strerror or error}{remedy}")
     except typer.Abort:
         return INTERRUPTED
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory|bad_alloc", str(error)):
             raise  # torch has no exception of its own for the CPU's memory
-        complain("error", "out of memory: use fewer rows or columns, or a .npy file, which is streamed")
+        _fail(error, "out of memory: use fewer rows or columns, or a .npy file, which is streamed")
     except Exception as error:
         # Usage errors have no public base class that every version of typer shares.
         if not hasattr(error, "format_message"):
@@ -64,3 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("error", f"{error.format_message()} (see --help)")
         return MISUSED
     return FAILED
+
+
+def _fail(error: Exception, message: str) -> None:
+    complain("error", ". ".join([message, *getattr(error, "__notes__", [])]))

@@ -10,6 +10,7 @@ import typer
 import torchml.files
 from torchml import reports
 from torchml.cli import recordings
+from torchml.cli.options import Validation
 from torchml.cli.removing import Format, remove_from
 from torchml.cli.run import Run
 from torchml.cli.solvers import Method, solver
@@ -19,6 +20,7 @@ from torchml.files.options import DEFAULT, Reading
 
 EEG_HIGHPASS = 1.0  # Hz: ICA separates EEG best above this (Winkler et al. 2015)
 EEG_METHOD = Method.adaptive
+MEASURED_EVERY = 10  # steps: measuring the left-out rows costs about as much as a step
 FILES = "An EEG file, table, .npy or wav. Several are subjects with a model each, but sound files are microphones."
 
 
@@ -41,6 +43,7 @@ def command(
     tol: Annotated[float | None, typer.Option(help="Where the solver stops, unless it is lmica.")] = None,
     max_iter: Annotated[int | None, typer.Option(help="Its limit of iterations.", min=1)] = None,
     layers: Annotated[int | None, typer.Option(help="The number of layers of lmica.", min=1)] = None,
+    validation: Validation = None,
 ) -> dict[str, Any]:
     """Separate a recording into independent sources."""
     with run.start("ica"):
@@ -50,9 +53,12 @@ def command(
             cutoff = EEG_HIGHPASS if is_eeg and highpass is None else highpass
             ica = solver(chosen, n_components=components, tol=tol, max_iter=max_iter, n_layers=layers)
             recording = recordings.read(paths, reading, montage=montage)
+            if subject and validation:
+                raise InputError("--validation is for one subject: give one recording, or leave it out")
+            left_out = _left_out(validation, reading, recording, _rate_of(recording, rate)) if validation else None
             part = run.part(subject) if subject else run
             part.metrics.update(method=chosen, highpass=cutoff)
-            _separate(ica, recording, _rate_of(recording, rate), cutoff, repeats, part)
+            _separate(ica, recording, left_out, _rate_of(recording, rate), cutoff, repeats, part)
             if subject:
                 run.metrics.setdefault("subjects", {})[subject] = part.metrics
         if "subjects" in run.metrics and is_first_process():
@@ -104,7 +110,16 @@ def _rate_of(recording: Any, given: float | None) -> float | None:
     return recording.rate or given
 
 
-def _separate(ica: Any, recording: Any, rate: float | None, cutoff: float | None, repeats: int, run: Run) -> None:
+def _left_out(file: Path, reading: Reading, recording: Any, rate: float | None) -> Any:
+    left_out = recordings.read([file], DEFAULT.after(reading), recording.names)
+    if rate and left_out.rate not in (None, rate):
+        raise InputError(f"{file} has {left_out.rate:g} samples a second, not {rate:g}: resample it")
+    return left_out.values
+
+
+def _separate(
+    ica: Any, recording: Any, left_out: Any, rate: float | None, cutoff: float | None, repeats: int, run: Run
+) -> None:
     if len(recording.names) < 2:
         raise InputError(f"{recording.path} has one channel, and ICA needs one for each source: give two or more")
     model = ica
@@ -117,7 +132,8 @@ def _separate(ica: Any, recording: Any, rate: float | None, cutoff: float | None
     rows = torchml.screened(model, recording.values)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the ICA left out")  # the report says so too
-        run.fit(model, rows)
+        measured = None if left_out is None else torchml.screened(model, left_out)
+        run.fit(model, rows, measured, val_check_interval=MEASURED_EVERY)
         seeds = range(run.seed + 1, run.seed + repeats)
         others = [run.fit(model.unfitted(), rows, seed=seed, log_dir=None) for seed in seeds]
 

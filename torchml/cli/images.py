@@ -8,6 +8,7 @@ import typer
 
 import torchml.files
 from torchml import reports
+from torchml.cli.options import Validation
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
@@ -26,13 +27,14 @@ def command(
     clusters: Annotated[int | None, typer.Option(help="How many.", min=1, show_default="the clearest, to 30")] = None,
     features: Annotated[str, typer.Option(help="edges, paper, or a timm model such as resnet18.a1_in1k.")] = "edges",
     sort: Annotated[Sort | None, typer.Option(help="Copy or link the files into a folder for each cluster.")] = None,
+    validation: Validation = None,
 ) -> dict[str, Any]:
     """Group a folder of pictures by their outline and texture."""
     with run.start("images"):
         model = torchml.ImageClusterer(clusters, features)
         paths = torchml.files.list_images(folder)
         say(f"Found {len(paths):,} pictures in {folder}")
-        run.fit(model, paths)
+        run.fit(model, paths, torchml.files.list_images(validation) if validation else None)
         run.save_model(model)
         if is_first_process():
             _write(reports.images_report(model, paths, folder), paths, sort, run)

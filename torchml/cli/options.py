@@ -14,6 +14,11 @@ from torchml.cli.run import Run
 from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
+# A command reads this file as `apply` would, and hands the rows to `Run.fit`.
+Validation = Annotated[
+    Path | None, typer.Option(help="Left-out data of the same kind, to measure the model on.", metavar="FILE")
+]
+
 
 def _run(help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Run", **settings)

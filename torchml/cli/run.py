@@ -21,6 +21,7 @@ from torchml.files.options import DEFAULT, Reading
 
 MODEL = "model.safetensors"
 PAGE = "report.html"
+WORTH_KEEPING = 2.0  # seconds of training. Less is soon repeated, and a checkpoint costs a reading of the data.
 
 
 @dataclass
@@ -42,23 +43,19 @@ class Run:
     def start(self, command: str) -> Iterator["Run"]:
         self.command = command
         self._parts: list[Run] = []
+        self._owned: files.RunFolder | None = None
         if not is_first_process():
             with tempfile.TemporaryDirectory() as unused:
-                self.folder, self._staging, self._owned = next(self._folders()), Path(unused), None
+                self.folder, self._staging = next(self._folders()), Path(unused)
                 yield self
             return
 
-        with self._opened() as owned, transcript() as said:
+        with self._telling_how_to_resume(), self._opened() as owned, transcript() as said:
             self.folder, self._staging, self._owned = owned.path, owned.staging, owned
             page, config = owned.spare_name(PAGE), owned.spare_name(CONFIG)
             for name in [METRICS, page, config] if command == "apply" else [METRICS, page, config, MODEL]:
                 owned.require_free(name)  # now, and not after an hour of training
-            try:
-                yield self
-            except (KeyboardInterrupt, SystemExit):
-                if owned.has_checkpoint():
-                    say(f"Stopped. To go on, repeat the command with --resume and --out {self.folder}", sys.stderr)
-                raise
+            yield self
             self._finish(said, page, config)
             owned.publish(self._write_metrics)
         say(f"Results are in {self.folder}; open {page} there")
@@ -73,18 +70,22 @@ class Run:
         self._parts.append(part)
         return part
 
-    def fit(self, model: Any, data: Any, **options: Any) -> Any:
+    def fit(self, model: Any, data: Any, validation: Any = None, **options: Any) -> Any:
         """`torchml.fit` with this run's settings, after the model has taken the user's arguments for it."""
         self.config.configure(model)
         settings: dict[str, Any] = {"seed": self.seed, "accelerator": self.accelerator, "devices": self.devices}
         settings |= {"distributed": is_distributed(), **options}
         if "log_dir" not in settings:
             settings["log_dir"], settings["resume"] = self._log_dir()
+            settings["keep_checkpoint_after"] = WORTH_KEEPING  # publishing the results deletes it
         try:
-            return torchml.fit(model, data, **settings)
+            torchml.fit(model, data, validation=validation, **settings)
         except CheckpointError as error:
             remedy = "resume with the data and options of the interrupted run, or give --overwrite in place of --resume"
             raise InputError(f"{error.cause}: {remedy}") from error
+        if validation is not None and is_first_process():
+            self._measure(model, validation)
+        return model
 
     def resumed_checkpoint(self) -> Path | None:
         """The file from which `fit` will go on, if any."""
@@ -95,15 +96,9 @@ class Run:
 
     def device(self) -> str:
         """Where a trained model should work."""
-        import torch  # here, so that --help does not wait for it
+        from torchml.accelerators import uses_cuda  # here, so that --help does not wait for torch
 
-        if self.accelerator not in ("auto", "cpu", "cuda", "gpu"):
-            raise InputError(f"--accelerator is auto, cpu or cuda, not {self.accelerator!r}")
-        if self.accelerator != "cpu" and torch.cuda.is_available():
-            return "cuda"
-        if self.accelerator in ("cuda", "gpu"):
-            raise InputError("no CUDA device is available: give --accelerator cpu")
-        return "cpu"
+        return "cuda" if uses_cuda(self.accelerator) else "cpu"
 
     def path(self, name: str) -> Path:
         """Where to write the result that will be `name` in the run's folder."""
@@ -122,6 +117,12 @@ class Run:
     def save_model(self, model: Any, **notes: Any) -> None:
         if is_first_process():
             files.save(model, self.path(MODEL), command=self.command, reading=self.reading.to_json(), **notes)
+
+    def _measure(self, model: Any, validation: Any) -> None:
+        measures = torchml.measure(model, validation, seed=self.seed)
+        self.metrics.update({f"val_{name}": value for name, value in measures.items()})
+        listed = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in measures.items())
+        say(f"On the left-out data: {listed}")
 
     @cached_property
     def _page(self) -> "reports.Page":
@@ -152,6 +153,19 @@ class Run:
                     if self.out or self.resume or self.overwrite:
                         raise
             yield folder
+
+    @contextmanager
+    def _telling_how_to_resume(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if self._owned and self._owned.has_checkpoint():
+                remedy = f"repeat the command with --resume and --out {self.folder}"
+                if not isinstance(error, Exception):
+                    say(f"Stopped. To go on, {remedy}", sys.stderr)
+                elif not self.resume:
+                    error.add_note(f"The training is saved: to go on from it, {remedy}")
+            raise
 
     def _log_dir(self) -> tuple[Path, bool]:
         """The folder for this fit's logs, and whether to resume from it."""

@@ -9,6 +9,7 @@ import typer
 
 import torchml.files
 from torchml import reports
+from torchml.cli.options import Validation
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
@@ -50,6 +51,7 @@ def command(
         int, typer.Option(help="Compare models on at most this many rows; 0 for no comparison.", min=0)
     ] = 2000,
     target: Annotated[Target, typer.Option(help="Whether the label holds classes or a number.")] = Target.auto,
+    validation: Validation = None,
 ) -> dict[str, Any]:
     """Rank and select features, draw them as circle segments, and compare models."""
     with run.start("select"):
@@ -66,7 +68,8 @@ def command(
 
         chosen = _chosen(table, features, names) if features else None
         model = torchml.FeatureSelector(rule.value, None if chosen else keep, chosen, target.value)
-        run.fit(model, frame, labels=labels)
+        left_out = _left_out(validation, DEFAULT.after(reading), frame, labels) if validation else None
+        run.fit(model, frame, left_out, labels=labels)
         run.save_model(model, columns=names)
         if is_first_process():
             report = reports.selection_report(
@@ -92,6 +95,13 @@ def apply(model: Any, notes: dict[str, Any], files: list[Path], run: Run, readin
     report.metrics = {"rows": len(table), "selected": selected}
     report.tables["reduced.csv"] = _reduced(table, names, selected)
     run.write(report)
+
+
+def _left_out(file: Path, reading: Reading, frame: Any, labels: Any) -> tuple[Any, Any]:
+    table = torchml.files.read_table(file, reading)
+    say(table.describe(table.match([*frame, labels.name])))
+    target = Target.number if labels.dtype.kind == "f" else Target.classes
+    return torchml.files.read_features_like(table, frame), _complete_labels(table, table.column(labels.name), target)
 
 
 def _reduced(table: "torchml.files.Table", features: list[str], selected: list[str]) -> Any:

@@ -8,6 +8,7 @@ import typer
 
 import torchml.files
 from torchml import reports
+from torchml.cli.options import Validation
 from torchml.cli.run import Run
 from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
@@ -38,6 +39,7 @@ def command(
     epochs: Annotated[int, typer.Option(help="Passes over the rows.", min=1)] = 20,
     standardize: Annotated[bool, typer.Option(help="Give every column the same weight.")] = True,
     robust: Annotated[bool, typer.Option(help="Take logarithms of skewed amounts, and draw outliers in.")] = True,
+    validation: Validation = None,
 ) -> dict[str, Any]:
     """Find clusters and unusual rows in a table, explain them, and fill the gaps."""
     with run.start("som"):
@@ -47,13 +49,14 @@ def command(
         is_bare = checkpoint is not None and has_setting(checkpoint, "SOM.epochs") and not (weight or categorical)
         table, data, labels = _read(file, reading, label, categorical or [], numbers_only=is_bare)
         classes = labels.fillna("").tolist() if labels is not None and labels.dtype.kind != "f" else None
+        left_out = _left_out(validation, DEFAULT.after(reading), data) if validation else None
         if is_bare:
             som = torchml.SOM(sides, topology, epochs, wrap, metric=metric, standardize=standardize)
-            model = _finish_bare(run.fit(som, data, labels=classes), clusters, run)
+            model = _finish_bare(run.fit(som, data, left_out, labels=classes), clusters, run)
         else:
             weights = _weights(weight or [], table, data)
             model = torchml.TableMap(sides, clusters, weights, standardize, robust, topology, epochs, metric, wrap=wrap)
-            run.fit(model, data, labels=classes)
+            run.fit(model, data, left_out, labels=classes)
             run.save_model(model, columns=model.preparer.names)
         if is_first_process():
             cells = None if table is None else table.frame
@@ -110,6 +113,13 @@ def _read(
     data = data.select_dtypes("number") if numbers_only else data
     say(table.describe(list(data)))
     return table, data, torchml.files.read_labels(table, label) if label else None
+
+
+def _left_out(file: Path, reading: Reading, data: Any) -> Any:
+    if hasattr(data, "columns"):
+        return torchml.files.read_features_like(torchml.files.read_table(file, reading), data)
+    columns = [f"column_{position}" for position in range(data.shape[1])]
+    return torchml.files.read_rows(file, reading, columns, gaps=True).values
 
 
 def _sides(shape: str | None) -> Any:

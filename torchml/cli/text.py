@@ -7,6 +7,7 @@ import typer
 
 import torchml.files
 from torchml import reports
+from torchml.cli.options import Validation
 from torchml.cli.run import Run
 from torchml.cli.terminal import say
 from torchml.errors import InputError, MissingEncoderError
@@ -39,6 +40,7 @@ def command(
     method: Annotated[str, _option("fastica or natural-gradient.")] = "fastica",
     recipe: Annotated[str, _option("refined, or paper for the published settings.")] = "refined",
     min_similarity: Annotated[float | None, _option("Below it a document is unassigned.", "from the data")] = None,
+    validation: Validation = None,
 ) -> dict[str, Any]:
     """Sort documents into categories: those that it finds, or your own."""
     with run.start("text"):
@@ -52,8 +54,10 @@ def command(
             own = {name: [] for name in sorted(set(labelled) - {""})}
 
         model = torchml.TextCategorizer(size, method, recipe, language, min_similarity, encoder, own)
-        run.fit(model, corpus.texts, labels=labelled)
-        run.save_model(model, columns=corpus.columns if corpus.table.has_header else [], files=not corpus.columns)
+        columns = corpus.columns if corpus.table.has_header else []
+        left_out = torchml.files.read_corpus(validation, DEFAULT.after(reading), columns).texts if validation else None
+        run.fit(model, corpus.texts, left_out, labels=labelled)
+        run.save_model(model, columns=columns, files=not corpus.columns)
         run.write(reports.text_report(model, corpus, classes))
         if model.stability:
             say("For another number of categories, or your own names, give --categories")

@@ -7,6 +7,7 @@ from .corpus import read_documents as read_documents
 from .corpus import read_names as read_names
 from .eeg import read_eeg as read_eeg
 from .features import read_features as read_features
+from .features import read_features_like as read_features_like
 from .features import read_labels as read_labels
 from .folders import FolderBusyError as FolderBusyError
 from .folders import RunFolder as RunFolder

@@ -15,6 +15,13 @@ def read_features(table: Table, label: str | None = None, categorical: Sequence[
     return table.typed(names, [name for name in names if name in worded or not table.columns[name].has_numbers])
 
 
+def read_features_like(table: Table, features: pd.DataFrame) -> pd.DataFrame:
+    """The columns that another table's `features` have, with the same names and types."""
+    names = table.match(list(features))
+    categories = [name for name, dtype in zip(names, features.dtypes, strict=True) if dtype.kind != "f"]
+    return table.typed(names, categories).set_axis(features.columns, axis="columns")
+
+
 def read_labels(table: Table, column: str, target: str = "auto") -> pd.Series:
     """Floats for a `target` that is a "number", and otherwise the classes as they are written. Gaps are NaN."""
     name = table.column(column)

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from torchml.errors import InputError
 from torchml.files.journal import JOURNAL, METRICS, WORK_PREFIX, Journal, finished_files, move, remove_empty_folders
-from torchml.files.logs import CHECKPOINT, logs_in
+from torchml.files.logs import CHECKPOINT, is_checkpoint, logs_in
 
 LOCK = ".torchml-lock"
 
@@ -94,8 +94,9 @@ class RunFolder:
         results = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
         for name in [*results, METRICS]:
             self.require_free(name)
-        logs = self._current_logs()
-        outdated = (self._finished | set(self._journal.logs)) - logs
+        checkpoints = set(filter(is_checkpoint, self._current_logs()))  # they stay until the results stand
+        logs = self._current_logs() - checkpoints
+        outdated = (self._finished | set(self._journal.logs) | checkpoints) - logs
         places = self._places_of(logs, outdated)
         write_metrics(staging / METRICS, {"results": results, "logs": sorted(places.values())})
 

@@ -7,9 +7,9 @@ TENSORBOARD = "tensorboard"
 CHECKPOINT = "checkpoint.ckpt"
 
 _PROJECTOR = "[0-9][0-9][0-9][0-9][0-9]*/**"  # a folder for each step, and below it one for each tag
+_CHECKPOINTS = (CHECKPOINT, f".{CHECKPOINT}.*.partial")
 LOGS = (
-    CHECKPOINT,
-    f".{CHECKPOINT}.*.partial",
+    *_CHECKPOINTS,
     "events.out.tfevents.*",
     "hparams.yaml",
     "projector_config.pbtxt",
@@ -23,6 +23,10 @@ def logs_in(folder: Path, log_dir: str) -> set[str]:
     """The files in `log_dir` that a fit might have written. Both it and they are named from `folder`."""
     paths = (path for pattern in LOGS for path in (folder / log_dir).glob(pattern))
     return {path.relative_to(folder).as_posix() for path in paths}
+
+
+def is_checkpoint(name: str) -> bool:
+    return any(map(Path(name).match, _CHECKPOINTS))
 
 
 def is_format1(checkpoint: Path) -> bool:

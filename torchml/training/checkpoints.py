@@ -40,17 +40,23 @@ class WholeFiles(TorchCheckpointIO):
 
 
 class Checkpoints(Callback):
-    """Saves every `seconds`. On Ctrl-C or SIGTERM it lets the step end, saves, and stops every process."""
+    """Saves every `seconds`. On Ctrl-C or SIGTERM it lets the step end, saves, and stops every process.
 
-    def __init__(self, path: Path | None, seconds: float) -> None:
+    An ended fit leaves no checkpoint, unless it has taken `keep_after` seconds or had one already.
+    """
+
+    def __init__(self, path: Path | None, seconds: float, keep_after: float | None = None) -> None:
         self.path = path
         self.seconds = seconds
+        self.keep_after = keep_after
         self.received = c_int(0)  # the signal. Processes that `fit` starts put one here that they share.
         self.last_saved = 0.0
+        self._has_saved = False
 
     def on_train_start(self, trainer: Trainer, training: Any) -> None:
         training.signal = 0
         self.last_saved = time.monotonic()
+        self._has_saved = trainer.ckpt_path is not None
         self._is_alone = trainer.world_size == 1
         handle_signals(self._receive)  # in place of Lightning's, which stop in the middle of a step
 
@@ -61,24 +67,32 @@ class Checkpoints(Callback):
         self.received.value = number
 
     def on_train_batch_end(self, trainer: Trainer, training: Any, *args: Any) -> None:
+        self._save_or_stop(trainer, training, self._is_due(training))
+
+    def on_train_end(self, trainer: Trainer, training: Any) -> None:
+        if not training.signal:  # one may have come while the last figures were drawn
+            self._save_or_stop(trainer, training, is_due=not training.ended)  # as after `max_steps` or `max_time`
+        is_done = training.ended and not training.signal
+        if is_done and self.path and self.keep_after is None and trainer.is_global_zero:
+            self.path.unlink(missing_ok=True)
+
+    def _is_due(self, training: Any) -> bool:
+        unsaved_seconds = time.monotonic() - self.last_saved
+        if not training.ended:
+            return unsaved_seconds >= self.seconds
+        return self.keep_after is not None and (self._has_saved or unsaved_seconds >= self.keep_after)
+
+    def _save_or_stop(self, trainer: Trainer, training: Any, is_due: bool) -> None:
         received = self.received.value
-        is_due = time.monotonic() - self.last_saved >= self.seconds
         if not self._is_alone:
             received, is_due = _agreed(training, received, is_due)
         training.signal = received
-        if received or is_due:
-            self._save(trainer, training)
-        if received:
-            trainer.should_stop = True
-
-    def on_train_end(self, trainer: Trainer, training: Any) -> None:
-        if not training.signal:  # a run that `max_steps` or `max_time` stopped can go on too
-            self._save(trainer, training)
-
-    def _save(self, trainer: Trainer, training: Any) -> None:
-        if self.path and not training.ended:
+        if self.path and (received or is_due):
             trainer.save_checkpoint(self.path, weights_only=False)
             self.last_saved = time.monotonic()
+            self._has_saved = True
+        if received:
+            trainer.should_stop = True
 
 
 def _agreed(training: Any, received: int, is_due: bool) -> tuple[int, bool]:

@@ -14,7 +14,8 @@ from pytorch_lightning.plugins.environments import (
 )
 from pytorch_lightning.strategies import DDPStrategy
 
-from torchml.checks import count, one_of
+from torchml.accelerators import uses_cuda
+from torchml.checks import count
 from torchml.errors import InputError
 from torchml.rows import CPU
 
@@ -36,15 +37,6 @@ def choose(accelerator: str, devices: int | list[int], data_device: torch.device
             f"devices={devices} needs more than the {torch.cuda.device_count()} CUDA devices that there are"
         )
     return [torch.device("cuda", number) for number in numbers]
-
-
-def uses_cuda(accelerator: str) -> bool:
-    one_of("accelerator", accelerator, ("auto", "cpu", "cuda", "gpu"))
-    if accelerator == "cpu":
-        return False
-    if accelerator != "auto" and not torch.cuda.is_available():
-        raise InputError("no CUDA device is available: use the accelerator 'cpu' or 'auto'")
-    return torch.cuda.is_available()
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Unpack
 import torch
 from torch import nn
 
+from torchml.accelerators import uses_cuda
 from torchml.errors import InputError
 from torchml.learned import restored_on_failure
 from torchml.learner import Watcher
@@ -42,6 +43,7 @@ def fit(
     warm_start: bool = False,
     resume: bool | str | os.PathLike[str] | None = None,
     checkpoint_seconds: float = 30.0,
+    keep_checkpoint_after: float | None = None,
     watcher: Watcher | None = None,
     **trainer_options: Unpack[TrainerOptions],
 ) -> Model:
@@ -67,6 +69,8 @@ def fit(
         warm_start: Go on from the fitted model instead of starting afresh.
         resume: A checkpoint, or its folder, to go on from. True means `log_dir`, if it has one.
         checkpoint_seconds: Time between checkpoints.
+        keep_checkpoint_after: A fit that takes this many seconds leaves a checkpoint of its end, from which
+            `resume` gives the model without training. By default an ended fit leaves none.
         watcher: Further numbers and views for TensorBoard.
         trainer_options: For Lightning's `Trainer`, such as `max_time` or `callbacks`.
 
@@ -79,7 +83,7 @@ def fit(
     check_names(trainer_options, fit)
     options: dict[str, Any] = {"labels": labels, "weights": weights, "dim": dim, "seed": seed}
     options |= {"batch_size": batch_size, "warm_start": warm_start}
-    kind = "cuda" if placing.uses_cuda(accelerator) else "cpu"  # asked once: without a driver, asking is slow
+    kind = "cuda" if uses_cuda(accelerator) else "cpu"  # asked once: without a driver, asking is slow
     folder = None if log_dir is None else Path(log_dir)
 
     with torch.inference_mode(False), restored_on_failure(model):
@@ -87,7 +91,7 @@ def fit(
             training = Training(model, data, **options)
         else:
             training = ValidatedTraining(model, data, validation, **options)
-        job = Job(training, folder, resume, checkpoint_seconds, watcher, dict(trainer_options))
+        job = Job(training, folder, resume, checkpoint_seconds, keep_checkpoint_after, watcher, dict(trainer_options))
         with leaving_no_trace, signal_handlers_restored(), placing.current_gpu_restored(kind):
             _run(job, kind, devices, distributed)
         if training.signal == signal.SIGINT:

@@ -27,6 +27,7 @@ class Job:
         log_dir: Path | None,
         resume: Any,
         checkpoint_seconds: float,
+        keep_checkpoint_after: float | None,
         watcher: Watcher | None,
         given: dict[str, Any],
     ) -> None:
@@ -39,7 +40,8 @@ class Job:
         self.callbacks: list[Callback] = _as_list(self.given.pop("callbacks", None))
         self.plugins = _as_list(self.given.pop("plugins", None))
         self.shows_progress = self.given.pop("enable_progress_bar", sys.stderr.isatty())
-        self.checkpoints = checkpoints.Checkpoints(log_dir / checkpoints.NAME if log_dir else None, checkpoint_seconds)
+        path = log_dir / checkpoints.NAME if log_dir else None
+        self.checkpoints = checkpoints.Checkpoints(path, checkpoint_seconds, keep_checkpoint_after)
         self.resumed = checkpoints.to_resume(resume, self.checkpoints.path)
 
     def run(self, placement: dict[str, Any]) -> None:
@@ -54,8 +56,6 @@ class Job:
             if trainer.interrupted and self.training.signal == 0:  # Lightning turns a KeyboardInterrupt into an exit
                 raise KeyboardInterrupt from None
             raise
-        if self.training.ended and self.checkpoints.path and trainer.is_global_zero:
-            self.checkpoints.path.unlink(missing_ok=True)
 
     @property
     def stopped_early(self) -> bool:

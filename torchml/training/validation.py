@@ -1,12 +1,15 @@
 """Measuring the learners on left-out rows while they train."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import nn
 
 from torchml import modes
+from torchml.data import Data
 from torchml.errors import InputError
 from torchml.learner import Learner
+from torchml.pipeline import Pipeline
 from torchml.sources import by_name
 from torchml.training.annotations import annotate
 from torchml.training.module import Training
@@ -27,15 +30,8 @@ class ValidatedTraining(Training):
         super().__init__(model, data, **options)
         if all(type(learner).measures is Learner.measures for learner in self.pipeline.learners):
             raise InputError(f"{type(self.pipeline.learners[-1]).__name__} has no measures: drop validation")
-        rows, labels = validation if self._has_labels(validation) else (validation, None)
-        with modes.learning():
-            left_out = self.pipeline.unfitted().read(by_name(rows, self.given.columns))
-        self.left_out = annotate(left_out, self.pipeline.learners, labels, None).seeded(self.given.seed)
+        self.left_out = _read(validation, self.pipeline.unfitted(), self.given.columns).seeded(self.given.seed)
         self._finished: set[str] = set()  # the learners whose final measures are logged
-
-    def _has_labels(self, validation: Any) -> bool:
-        takes_labels = any(learner.takes_labels for learner in self.pipeline.learners)
-        return takes_labels and isinstance(validation, tuple) and len(validation) == 2
 
     def val_dataloader(self) -> list[int]:
         return [0]
@@ -64,3 +60,31 @@ class ValidatedTraining(Training):
                 if state.get("ended"):
                     self._finished.add(name)
         return bool(measures)
+
+
+def measure(model: nn.Module, validation: Any, *, seed: int = 0) -> dict[str, float]:
+    """The measures of a fitted model's last learner on left-out rows, which are given as to `fit`.
+
+    >>> import torch, torchml
+    >>> som = torchml.fit(torchml.SOM((3, 3)), torch.rand(100, 2))
+    >>> list(torchml.measure(som, torch.rand(20, 2)))
+    ['quantization_error', 'topographic_error']
+    """
+    pipeline = Pipeline.of(model)
+    for learner in pipeline.learners:
+        learner.check()
+    left_out = _read(validation, pipeline, pipeline.columns).seeded(seed).to(pipeline.device)
+    with modes.learning():
+        *_, (_, last, rows) = pipeline.inputs_of_learners(left_out)
+        return last.measures(last.read(rows))
+
+
+def _read(validation: Any, pipeline: Pipeline, columns: Sequence[str]) -> Data:
+    takes_labels = any(learner.takes_labels for learner in pipeline.learners)
+    has_labels = takes_labels and isinstance(validation, tuple) and len(validation) == 2
+    rows, labels = validation if has_labels else (validation, None)
+    try:
+        with modes.learning():
+            return annotate(pipeline.read(by_name(rows, columns)), pipeline.learners, labels, None)
+    except InputError as error:  # or it would seem to be of the training rows
+        raise InputError(f"in the validation data, {error}") from error
