@@ -4,6 +4,7 @@ import copy
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -252,6 +253,25 @@ def test_the_callers_settings_do_not_change_a_fit_or_a_stream(make, setting):
     assert_same_state(fitted, fit(make(), X))
     assert_same_state(streamed, make().partial_fit(X[:600]).partial_fit(X[600:]))
     fitted.requires_grad_()(X).sum().backward()  # its tensors are ordinary ones
+
+
+@pytest.mark.parametrize("setting", SETTINGS, ids=["inference", "float64", "autocast", "rounded"])
+def test_the_callers_settings_do_not_change_an_answer(setting):
+    recurrent, forecaster = fit(torchml.RecurrentSOM((4, 4), epochs=2), X), small_forecaster()
+    with setting():
+        winners, forecast = recurrent.predict(X), forecaster.forecast(X[:30, 0])
+    assert winners.equal(recurrent.predict(X)) and forecast.equal(forecaster.forecast(X[:30, 0]))
+
+
+@cache
+def small_forecaster():
+    return fit(torchml.Forecaster(1, periods=[4]), X[:30, 0])
+
+
+def test_an_empty_tensor_takes_the_type_of_the_saved_one():
+    saved, loaded = fit(som(), X.double()), som()
+    loaded.load_state_dict(saved.state_dict())
+    assert saved.first_rows.numel() == 0 and loaded.first_rows.dtype == torch.float64
 
 
 def test_fits_in_threads_leave_lightnings_logger_as_it_was():

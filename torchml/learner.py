@@ -82,6 +82,10 @@ class Learner(Learned):
         """
         raise InputError(f"a {type(self).__name__} cannot be fitted")
 
+    def cut_short(self, state: State) -> bool:
+        """Change `state` so that `steps` skips the remaining updates and does what follows them, if it can."""
+        return False
+
     def measures(self, data: Data) -> dict[str, float]:
         """How well the fitted model does on left-out rows. One process calls this, with all of them."""
         return {}

@@ -7,6 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 import torchml
+from tests.ica.signals import mixture
 from tests.training.learners import Sums, Walker
 
 X = torch.zeros(20, 2)
@@ -42,6 +43,45 @@ def test_lightnings_callbacks_see_them(tmp_path, devices, monitor):
     assert model[2].place.tolist() == [6, 6] and best.best_model_score == 0
     saved = torch.load(best.best_model_path)["state_dict"]["_extra_state"]["model"]
     assert saved["2.place"].tolist() == [4, 4]
+
+
+MIXED = mixture("lleu", 600)[0]
+
+
+def stopped_early(model, measure, **options):
+    stopper = EarlyStopping(measure, min_delta=9, patience=1)  # at the second step
+    options |= {"validation": MIXED[:100], "accelerator": "cpu", "callbacks": stopper}
+    return torchml.fit(model, MIXED, **options)
+
+
+@pytest.mark.filterwarnings("error::UserWarning:torchml")
+@pytest.mark.parametrize("make", [torchml.NaturalGradientICA, torchml.AdaptiveICA, torchml.FastICA, torchml.LMICA])
+def test_an_ica_that_is_stopped_early_has_scaled_and_ordered_sources(make):
+    ica = stopped_early(make(), "val_contrast")
+    torch.testing.assert_close(ica(MIXED).std(0, correction=0), torch.ones(4), atol=1e-4, rtol=0)
+    sizes = ica.mixing.norm(dim=0).tolist()
+    assert sizes == sorted(sizes, reverse=True) and not ica.converged
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_map_that_is_stopped_early_has_its_clusters_and_anomalies(devices):
+    model = stopped_early(torchml.TableMap((4, 4), 3), "val_quantization_error", devices=devices)
+    found = model.assign(MIXED)
+    assert found.cluster.unique().tolist() == [0, 1, 2] and 0.5 < found.anomaly.median() < 2
+
+
+def test_the_best_checkpoint_becomes_a_whole_model(tmp_path):
+    best = ModelCheckpoint(tmp_path, monitor="val_quantization_error", mode="max")  # an early step
+    torchml.fit(torchml.TableMap((4, 4), 3, epochs=4), MIXED, validation=MIXED[:100], callbacks=best)
+    model = torchml.TableMap((4, 4), 3, epochs=4)
+    torchml.Training.load_from_checkpoint(best.best_model_path, model=model, data=MIXED).wrap_up()
+    assert torchml.measure(model, MIXED[:100])["quantization_error"] == pytest.approx(best.best_model_score.item())
+    assert len(model.cluster_names) == 3
+
+
+def test_a_fault_in_the_left_out_rows_is_said_to_be_there():
+    with pytest.raises(torchml.InputError, match="in the validation data, row 0"):
+        torchml.fit(Walker(), X, validation=LEFT_OUT * torch.inf)
 
 
 def test_validation_that_nothing_would_measure_is_an_error():

@@ -238,7 +238,7 @@ class Forecaster(Learner):
     def _answer(self, history: Any, future: Any, predict: Callable[[Tensor, Tensor | None], Tensor]) -> Tensor:
         batches = self._batches(history)
         ahead = None if future is None else batches.futures(future, self.columns[self.predictor.n_columns :])
-        with modes.full_precision():
+        with modes.learning():  # counts of steps would otherwise take the caller's default type
             return batches.from_latest_steps(predict, self.span, ahead)
 
 

@@ -98,6 +98,10 @@ class DenseICA(LinearICA):
         assert copy is not None
         self._finish(copy, state)
 
+    def cut_short(self, state: State) -> bool:
+        state["iteration"] = self.max_iter
+        return True
+
     def _start(self, unmixing: Tensor, data: Data) -> Tensor:
         rank = self.whitening.rank
         if len(unmixing) == rank:

@@ -138,6 +138,10 @@ class LMICA(ICA):
         if self.n_layers is None and not self.converged and signals.n_signals <= FEW_SIGNALS:
             warnings.warn("LMICA did not converge: ask for fewer components if some are Gaussian", stacklevel=1)
 
+    def cut_short(self, state: State) -> bool:
+        state["last"] = len(self.layers)
+        return True
+
     def _final_depth(self) -> int:
         wanted = MOST_LAYERS if self.n_layers is None else self.n_layers
         if wanted > len(self.layers):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml import modes
 from torchml.checks import count, one_of, positive
 from torchml.data import Data, block_values
 from torchml.errors import InputError
@@ -95,6 +96,10 @@ class Map(Maps):
         yield from self.train_maps([self.settings], vectors, state, self._targets(data))
         if data.labels is not None:
             self.label(data, data.labels)
+
+    def cut_short(self, state: State) -> bool:
+        state["epoch"] = self.epochs
+        return True
 
     def _targets(self, data: Data) -> Data | None:
         """What the units move toward, if not the vectors that they win."""
@@ -246,6 +251,7 @@ class Map(Maps):
         return vectors.in_batches(vectors.batch_size or data.to(self.device).block_size(at_least=FEWEST_BLOCK_ROWS))
 
     @torch.no_grad()
+    @modes.full_precision()
     def _each_block(self, inputs: Any, answer_for: Callable[[Data], Callable[[Tensor], Tensor]]) -> Tensor:
         """`answer_for(data)(vectors)` of each block. Leading batch dimensions are kept."""
         if getattr(inputs, "ndim", 0) > 2:

@@ -161,6 +161,9 @@ class TableMap(Learner):
         found = profiles(self.preparer, sample, clusters, self._count_clusters())
         self.keep(names_of_clusters=encode(cluster_names(found)))
 
+    def cut_short(self, state: State) -> bool:
+        return self.som.cut_short(state["som"])
+
     def _training_vectors(self, data: Data) -> Data:
         """Clipped, or a few wild rows would get units and a cluster. Only classes can label the map's units."""
         has_classes = data.labels is not None and not is_amount(data.labels)

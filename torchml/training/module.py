@@ -1,7 +1,9 @@
 """The one Lightning module, which advances any learner's steps."""
 
 import time
+import warnings
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import cached_property
 from itertools import count as count_up
 from typing import Any
@@ -129,7 +131,28 @@ class Training(LightningModule):
 
     def on_train_end(self) -> None:
         self._steps = None  # frees the working copy
+        if self._has_stopped_early():
+            self.wrap_up()
         self._hand_back()
+
+    def _has_stopped_early(self) -> bool:
+        stoppers = self.trainer.early_stopping_callbacks
+        if not stoppers or self.signal:
+            return False
+        has_stopped = any(stopper.stopping_reason_message for stopper in stoppers)
+        return self.trainer.strategy.reduce_boolean_decision(has_stopped, all=False)
+
+    def wrap_up(self) -> None:
+        """Make the model as it stands ready for use, as by ordering an ICA's sources or clustering a map's units."""
+        last = self.pipeline.learners[-1]
+        position = str(list(self.pipeline).index(last))
+        state = deepcopy(self.state)  # a later checkpoint can still go on from where the run stopped
+        if self.ended or not last.fitted or not last.cut_short(state[position]):
+            return
+        with modes.learning(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*did not converge")
+            for _ in self.pipeline.learn(self.data, state):
+                pass
 
     def record(self, learner_name: str, numbers: dict[str, float]) -> None:
         """Loggers get a learner's numbers as "learner/name". Callbacks can monitor the name alone too."""
