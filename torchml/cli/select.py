@@ -101,7 +101,10 @@ def _left_out(file: Path, reading: Reading, frame: Any, labels: Any) -> tuple[An
     table = torchml.files.read_table(file, reading)
     say(table.describe(table.match([*frame, labels.name])))
     target = Target.number if labels.dtype.kind == "f" else Target.classes
-    return torchml.files.read_features_like(table, frame), _complete_labels(table, table.column(labels.name), target)
+    known = torchml.files.read_labels(table, labels.name, target.value).dropna()
+    if known.nunique() < 2:
+        raise InputError(f"{file} needs two or more different values of {labels.name}: give another --validation")
+    return torchml.files.read_features_like(table, frame).loc[known.index], known
 
 
 def _reduced(table: "torchml.files.Table", features: list[str], selected: list[str]) -> Any:
