@@ -276,11 +276,11 @@ def test_an_empty_tensor_takes_the_type_of_the_saved_one():
 
 def test_fits_in_threads_leave_lightnings_logger_as_it_was():
     logger = logging.getLogger("pytorch_lightning")
-    level, expected = logger.level, fit(som(), X)
+    before, expected = (logger.level, logger.propagate, list(logger.handlers)), fit(som(), X)
     with ThreadPoolExecutor(3) as pool:
         for model in pool.map(lambda _: fit(som(), X), range(6)):
             assert_same_state(model, expected)
-    assert logger.level == level
+    assert (logger.level, logger.propagate, logger.handlers) == before
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -26,9 +26,11 @@ def _leaving_no_trace() -> Iterator[None]:
     with ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="|".join(LIGHTNING))
+        # Lightning raises its errors, and logs only advice. `setLevel` would visit every logger of the process: 1 ms.
         for logger in map(logging.getLogger, LIGHTNING):
-            undo.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.ERROR)
+            undo.callback(setattr, logger, "handlers", logger.handlers)
+            undo.callback(setattr, logger, "propagate", logger.propagate)
+            logger.handlers, logger.propagate = [logging.NullHandler()], False
         extensions = logging.getLogger("torch.utils.cpp_extension")  # on import, it warns of a toolkit without a GPU
         undo.callback(setattr, extensions, "disabled", extensions.disabled)
         extensions.disabled = True
