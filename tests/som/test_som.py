@@ -21,7 +21,7 @@ def given(weights, shape, **options):
 
 
 class MapContract(NumericContract):
-    never_imports = ("pytorch_lightning", "pandas", "scipy", "sklearn", "matplotlib")
+    test_a_saved_model_answers_alike_in_a_fresh_process = None  # test_saved.py starts one process for all the maps
 
     def inputs(self):
         return blobs(200)[0]
@@ -49,11 +49,11 @@ def test_every_lattice_follows_the_batch_rule(topology, wrap, distance):
     x = np.random.default_rng(0).normal(size=(100, 5))
     for neighbourhood in NEIGHBOURHOODS:
         som = SOM((4, 6), topology, 3, wrap, distance, neighbourhood, radius=1.2, final_radius=0.3, init=x[:24])
-        torchml.fit(som, x)
+        fitted(som, x)
         expected = literal.batch_som(x, x[:24], som.lattice, [1.2, 0.6, 0.3], neighbourhood)
         if neighbourhood == "gaussian":  # a bubble can make two units equal, and then either may win
             np.testing.assert_allclose(som.weights, expected, atol=1e-9)
-        som = torchml.fit(SOM((4, 6), topology, 1, wrap, distance, neighbourhood, final_radius=2, init=x[:24]), x)
+        som = fitted(SOM((4, 6), topology, 1, wrap, distance, neighbourhood, final_radius=2, init=x[:24]), x)
         np.testing.assert_allclose(
             som.weights, literal.batch_som(x, x[:24], som.lattice, [2], neighbourhood), atol=1e-9
         )
@@ -100,7 +100,7 @@ def test_samples_sorted_rows_and_processes_give_the_quality_of_all_rows():
     ],
 )
 def test_odd_maps_are_finite_and_measured_on_their_lattice(options, x, init):
-    som = torchml.fit(SOM(**options, init=init), x)
+    som = fitted(SOM(**options, init=init), x)
     assert som.weights.isfinite().all() and som.hits(x).sum() == len(x) and som.soft_assign(x).isfinite().all()
     paths, weights = literal.hops(som.lattice), (som.weights / som.scale).numpy()
     means = [
