@@ -29,6 +29,28 @@ def test_a_far_group_is_learned():
     assert fitted(SOM(), x).distance(x).max() < 100
 
 
+def test_a_far_row_with_the_weight_of_a_group_is_learned_and_a_light_one_is_not():
+    x, weights = normal(1000, 4), torch.ones(1000)
+    x[0], weights[0] = 500, 300
+    x[1] = 1e6
+    som = fitted(SOM((6, 6)), x, weights=weights)
+    assert som.distance(x[:1]) < 1 and som.weights.max() < 501
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_rows_that_the_units_sit_on_are_ordinary(metric):
+    kinds = torch.eye(5)
+    som = fitted(SOM((8, 8), metric=metric), kinds.repeat(60, 1))
+    torch.testing.assert_close(som.anomaly(kinds), torch.ones(5), atol=0.1, rtol=0)
+    assert som.anomaly_threshold < som.anomaly(torch.ones(1, 5)) < 1000
+
+
+def test_a_far_group_does_not_hide_an_odd_row_among_the_others():
+    x = normal(1000, 4).double()
+    x[:40] = 1e9
+    assert fitted(SOM((8, 8)), x).explain_anomaly([[15.0, 0, 0, 0], [0, 0, 0, 0]]).flagged.tolist() == [True, False]
+
+
 def test_a_heavy_tail_is_learned():
     x = (2 * normal(1500, 1)).exp()
     assert fitted(SOM((1, 40)), x).weights.max() > x.quantile(0.995)
@@ -87,6 +109,21 @@ def test_a_stream_learns_as_well_as_a_fit():
         assert som.anomaly(X).median() == pytest.approx(1, abs=0.2) and len(som.first_rows) == 0
 
 
+def test_a_large_periodic_batch_is_learned_as_small_ones_are():
+    x = normal(3000, 2) + 8 * normal(6, 2, seed=1).repeat(500, 1)  # as many phases as the batch has pieces
+    small, large = (streamed(SOM((3, 4)), x, size).quantization_error(x) for size in (500, 3000))
+    assert large < 1.05 * small
+
+
+def test_a_stream_answers_from_its_first_row_even_if_that_has_gaps():
+    x = X[:6].clone()
+    x[0], x[:3, 1] = torch.nan, torch.nan
+    som = SOM((3, 3), standardize=True)
+    for row in x:
+        assert som.partial_fit(row[None]).predict(X).min() >= 0
+    assert som.weights.equal(som.unfitted().partial_fit(x).weights)
+
+
 def test_one_outlier_changes_a_stream_little_but_a_lasting_shift_is_followed():
     som = fitted(SOM((5, 5)), X)
     before = som.anomaly(X)
@@ -120,10 +157,10 @@ def test_a_stream_that_is_saved_while_it_starts_goes_on_alike(tmp_path):
     assert torchml.load(tmp_path / "som.safetensors").partial_fit(X).weights.equal(som.partial_fit(X).weights)
 
 
-@pytest.mark.parametrize("n_features", [20, 200])
-def test_winners_do_not_depend_on_tf32_or_autocast(n_features):
+@pytest.mark.parametrize(("kind", "n_features"), [(SOM, 20), (SOM, 200), (torchml.RecurrentSOM, 20)])
+def test_winners_do_not_depend_on_tf32_or_autocast(kind, n_features):
     x = normal(800, n_features) + 30 * (torch.arange(800) % 2)[:, None]
-    som = fitted(SOM((6, 6), epochs=3), x)
+    som = fitted(kind((6, 6), epochs=3), x)
     expected = som.predict(x)
     with torch.autocast("cpu"):
         assert som.predict(x).equal(expected) and som.quantize(x).equal(som.weights[expected])

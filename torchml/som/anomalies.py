@@ -20,6 +20,7 @@ MASSES = (0.02, 0.1, 0.5)  # the smallest finds a row just off its own cluster, 
 FEWEST_ROWS = 10  # in a local mean
 MOST_UNITS = 512  # that stand for a larger map: the smallest mass still has ten
 FENCE = 3  # interquartile ranges above the upper quartile: Tukey's "far out"
+FINEST = 0.01  # of the spacing of the units: where they sit on the rows, the distance that is left is only rounding
 MOST_FLAGGED = 0.05  # of the training rows: more are a cluster of their own
 PLAIN_THRESHOLD = 3.0  # typical distances, where the training rows' spread is not known
 LOWEST_THRESHOLD = 1.5  # where nearly all rows score alike
@@ -53,7 +54,8 @@ class Detector:
         smallest_mass = min(FEWEST_ROWS / int(counted.sum()), MASSES[-1])
         with modes.full_precision():
             self.means = _local_means(weights, shares, [max(mass, smallest_mass) for mass in MASSES], metric)
-        self.floor = typical_distance  # so that a row on one of the means does not score 0 whatever the others say
+        # So that a row on one of the means does not score 0 whatever the others say.
+        self.floor = typical_distance.maximum(FINEST * _spacing(weights, shares, metric))
 
         # A surveyed row lies at its own distance from its unit, and the unit at a distance from each mean.
         units = surveyed_units[counted, 0]
@@ -91,6 +93,13 @@ class Detector:
     def _added(self, a: Tensor, b: Tensor) -> Tensor:
         """The distance after two steps at right angles. A cosine distance is a square already."""
         return a + b if self.metric == "cosine" else torch.hypot(a, b)
+
+
+def _spacing(weights: Tensor, shares: Tensor, metric: str) -> Tensor:
+    """The median distance from a unit that has rows to the next such unit."""
+    units = weights[representative_units(shares, MOST_UNITS)]
+    next_units = Search(units, metric)(units, min(2, len(units)))[:, -1]
+    return paired_distances(units, units[next_units], metric).quantile(0.5)
 
 
 def _local_means(weights: Tensor, shares: Tensor, masses: list[float], metric: str) -> list[Tensor]:

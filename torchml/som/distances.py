@@ -101,8 +101,10 @@ def float32_will_do(weights: Tensor, typical_distance: Tensor, metric: str) -> b
     points = as_points(weights, metric)
     norms = torch.linalg.vector_norm(points - points.mean(-2, keepdim=True), dim=(-2, -1)).view(-1)
     found = torch.cat([norms, as_lengths(typical_distance, metric).view(-1)]).tolist()  # one wait for a GPU
-    spreads = [norm / math.sqrt(points.shape[-2]) for norm in found[: len(norms)]]
+    n_maps, n_units = len(norms), points.shape[-2]
+    spreads = [norm / math.sqrt(n_units) for norm in found[:n_maps]]
+    typical = found[n_maps:]
     smallest, largest = FLOAT32_LENGTHS
     in_range = all(smallest < spread < largest for spread in spreads)
-    typical = found[len(norms) :]
-    return in_range and all(spread < RESOLVED * length for spread, length in zip(spreads, typical, strict=False))
+    resolved = all(spread < RESOLVED * length for spread, length in zip(spreads, typical, strict=False))
+    return in_range and resolved

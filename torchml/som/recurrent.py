@@ -1,12 +1,14 @@
 """Maps with a leaky memory: the Recurrent SOM (Koskela et al. 1998) and the Temporal Kohonen Map."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchml import modes
 from torchml.checks import positive
 from torchml.data import Data
 from torchml.learner import View
@@ -52,7 +54,8 @@ class RecurrentSOM(Map):
 
     def prepare(self, x: Tensor) -> Tensor:
         dtype = torch.float64 if self.leak < SMALL_LEAK else self.weights.dtype
-        return leaky_average(x.to(dtype), self.leak).to(self.weights.dtype)
+        with nullcontext() if torch.compiler.is_compiling() else modes.full_precision():
+            return leaky_average(x.to(dtype), self.leak).to(self.weights.dtype)
 
     def views(self, data: Data) -> dict[str, View]:
         return super().views(data) | temporal.views(self.lattice, self.predict, data)

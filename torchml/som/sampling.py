@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
+from torchml.rows import moved
 
 WILD_GAP = 10  # how many times as far from the median a wild row is as every ordinary one
 MOST_WILD = 1 / 20  # of the rows of a small table
@@ -25,22 +26,28 @@ def rows_that_count(data: Data, standardize: bool) -> Tensor | None:
     if data.rows[:0].ndim > 2 or _most_wild(len(data)) == 0:  # maps with their own data would not agree on the rows
         return positions
     radii = _radii(data, standardize)
-    limit = wild_limit(radii).item()
+    limit = wild_limit(radii, data.weights).item()
     if math.isinf(limit):
         return positions
     ordinary = (radii <= limit).cpu().nonzero()[:, 0]
     return ordinary if positions is None else positions[ordinary]
 
 
-def wild_limit(radii: Tensor) -> Tensor:
+def wild_limit(radii: Tensor, weights: Tensor | None = None) -> Tensor:
     """The largest of the `radii` below a wide gap, if only a few lie beyond it. Otherwise infinity.
+
+    A row that has the weight of many counts as many.
 
     >>> wild_limit(torch.tensor([1.0, 2.0, 3.0] * 20 + [50.0]))
     tensor(3.)
     """
-    largest = radii.topk(_most_wild(len(radii)) + 1).values
+    most = _most_wild(len(radii))
+    largest, positions = radii.topk(most + 1)
     above, below = largest[:-1], largest[1:]
     is_gap = (above > WILD_GAP * below) & (below > 0)
+    if weights is not None:
+        as_rows = moved(weights / weights.mean(), radii.device)
+        is_gap &= as_rows[positions[:-1]].cumsum(0) <= most
     return torch.cat([below.where(is_gap, torch.inf), radii.new_full((1,), torch.inf)]).min()
 
 

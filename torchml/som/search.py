@@ -179,7 +179,9 @@ def _rows_at_once(device: torch.device, n_scores: int, n_lanes: int) -> int:
     else:
         budget = CPU_SCORES * torch.get_num_threads()
     lines = budget // (n_scores * n_lanes * ROWS_IN_A_LINE)
-    return (lines | 1) * ROWS_IN_A_LINE * n_lanes  # an odd number, since strides of a power of 2 collide in the cache
+    if lines % 2 == 0:  # strides of a power of 2 collide in the cache
+        lines += 1
+    return lines * ROWS_IN_A_LINE * n_lanes
 
 
 def _in_lanes(rows: Tensor, n_threads: int) -> list[Tensor]:

@@ -76,8 +76,9 @@ class SOM(Map):
             vectors = self._vectors(data)
             size = max(STREAM_EPOCH * len(self.weights) // PIECES_PER_EPOCH, START_ROWS)
             n_pieces = math.ceil(len(data) / size)
-            for piece in range(n_pieces):  # each from all over the batch, which may be sorted
-                self._learn_piece(vectors[torch.arange(piece, len(data), n_pieces)], data.gaps)
+            shuffled = torch.randperm(len(data), generator=data.generator())  # the batch may be sorted, or periodic
+            for piece in shuffled.tensor_split(n_pieces):
+                self._learn_piece(vectors[piece.sort().values], data.gaps)
         return self
 
     def _start_stream(self, batch: Data) -> Data:
@@ -86,7 +87,11 @@ class SOM(Map):
         if len(self.first_rows):
             rows = torch.cat([self.first_rows, self.prepare(batch[:])])
             data = Data.of(rows).named(batch.columns).check(gaps=True)
-        self.keep(first_rows=data[:] if len(data) < START_ROWS else torch.empty(0))
+        starts_again = len(data) < START_ROWS
+        self.keep(first_rows=data[:] if starts_again else torch.empty(0))
+        if starts_again and data.gaps:  # a column whose first value is yet to come is zero until then
+            rows = data[:]
+            data = Data.of(rows.masked_fill(rows.isnan().all(0), 0)).check(gaps=True)
         positions = sampling.rows_that_count(data, self.standardize)
         if positions is not None:
             data = data.select(positions)
@@ -104,7 +109,7 @@ class SOM(Map):
 
         rows_seen = int(self.rows_seen)
         memory = STREAM_EPOCH * len(self.weights)
-        progress = min(rows_seen / (memory * max(self.epochs, 1)), 1)
+        progress = min((rows_seen + len(x)) / (memory * max(self.epochs, 1)), 1)
         kernels = [self.settings.schedule(self.lattice.shape).at(progress)]
         totals = sum_by_winner(search, Data.of(x))
         earlier_hits = self.shares.double() * min(rows_seen, memory)

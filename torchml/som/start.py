@@ -110,7 +110,9 @@ class Start:
         centred = self.rows - mean
         size = centred.abs().max().clamp(min=torch.finfo(mean.dtype).tiny)  # so that no square overflows
         variances, axes = _principal_axes(centred.div_(size))
-        longer, shorter, *_ = [*(variances.clamp(min=0).sqrt() * size).tolist(), 0.0]
+        deviations = (variances.clamp(min=0).sqrt() * size).tolist()
+        longer = deviations[0]
+        shorter = deviations[1] if len(deviations) > 1 else 0.0
         axes = axes[:2].expand(2, -1)
         signs = axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # LAPACK's are arbitrary
         return mean, (longer, shorter), axes * signs

@@ -151,7 +151,9 @@ class Epochs:
             ends_epoch = update == n_updates - 1
             candidates = weights if among is None else weights.index_select(1, among)
             search = Search(candidates, self.metric, self.data.gaps, self.shared, precise)
-            data, targets = self._sample(kernels, is_last and ends_epoch, epoch, update)
+            data, targets = self.data, self.targets
+            if self.samples:
+                data, targets = self._sample(kernels, is_last and ends_epoch, epoch, update)
             totals = sum_by_winner(search, data, targets, ends_epoch, dtype)
             if among is not None:
                 sums = totals.sums.new_zeros(*weights.shape[:2], totals.sums.shape[2])
@@ -163,9 +165,7 @@ class Epochs:
 
     def _sample(self, kernels: Sequence[Kernel], is_last: bool, *key: int) -> tuple[Data, Data | None]:
         n_rows = len(self.data)
-        size = (
-            max(enough_rows(kernel, n_rows, self.n_features, is_last) for kernel in kernels) if self.samples else n_rows
-        )
+        size = max(enough_rows(kernel, n_rows, self.n_features, is_last) for kernel in kernels)
         if size >= n_rows:
             return self.data, self.targets
         positions = sampling.draw(self.data, size, *key)
