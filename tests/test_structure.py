@@ -1,15 +1,18 @@
 """The layout that docs/architecture.md describes."""
 
 import ast
+import inspect
 import subprocess
 import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Unpack, get_origin
 
 import pytest
 
 import torchml
 from torchml.cli import main
+from torchml.som.options import Options
 
 PACKAGE = Path(torchml.__file__).parent
 METHODS = ("ica", "som", "nn", "functional")
@@ -81,6 +84,13 @@ def test_every_exported_name_is_there_and_has_its_type():
     assert {"SOM", "fit", *torchml.MODULES} <= set(torchml.__all__)
     for name in torchml.__all__:
         assert getattr(torchml, name) is not None and f"import {name} as {name}" in stub
+
+
+def test_no_constructor_hides_its_keywords_from_a_type_checker():
+    for name in torchml.MODULES:
+        for parameter in inspect.signature(getattr(torchml, name).__init__).parameters.values():
+            assert parameter.kind is not parameter.VAR_KEYWORD or get_origin(parameter.annotation) is Unpack, name
+    assert {"shape", *Options.__annotations__} == torchml.SOM().arguments.keys()
 
 
 def test_help_waits_for_no_heavy_import():

@@ -58,6 +58,15 @@ def test_the_users_file_under_one_of_our_names_is_refused_even_with_overwrite(sh
     shell.succeeds(f"{ICA} --out out")
 
 
+def test_a_link_in_place_of_one_of_our_folders_is_refused_before_training(shell):
+    put("elsewhere/notes.txt", "out/notes.txt")
+    Path("out/tensorboard").symlink_to("../elsewhere")
+    assert "move it away" in shell.fails(f"{ICA} --out out")
+    assert list(contents("elsewhere")) == [Path("elsewhere/notes.txt")]
+    Path("linked").symlink_to("elsewhere")
+    shell.succeeds(f"{ICA} --out linked")
+
+
 def test_an_input_is_never_deleted_or_replaced(shell):
     shell.succeeds(SOM)
     before = contents("runs/som")

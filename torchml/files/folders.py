@@ -115,7 +115,8 @@ class RunFolder:
         """What the user has under this name, or in place of one of its folders."""
         for candidate in [Path(name), *Path(name).parents[:-1]]:
             path = self.path / candidate
-            may_enter = candidate != Path(name) and path.is_dir()
+            # Files behind a link lie outside the folder, where no later run would remove or resume them.
+            may_enter = candidate != Path(name) and path.is_dir() and not path.is_symlink()
             if os.path.lexists(path) and not may_enter and candidate.as_posix() not in self._finished:
                 return path
         return None

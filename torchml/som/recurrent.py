@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from torchml.data import Data
 from torchml.learner import View
 from torchml.som import format1, temporal
 from torchml.som.map import Map
+from torchml.som.options import Options
 from torchml.som.search import best_units
 
 CHUNK = 32  # steps that one triangular product filters
@@ -36,7 +37,9 @@ class RecurrentSOM(Map):
 
     takes_gaps = False
 
-    def __init__(self, shape: tuple[int, int] | int | None = None, leak: float = 0.5, **options: Any) -> None:
+    def __init__(
+        self, shape: tuple[int, int] | int | None = None, leak: float = 0.5, **options: Unpack[Options]
+    ) -> None:
         super().__init__(shape, **options)
         self.leak = positive("leak", leak, at_most=1)
         self.context = math.ceil(MEMORIES / self.leak)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, Unpack, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torchml.errors import InputError, NotFittedError
 from torchml.learned import decode, empty, encode
 from torchml.learner import Learner, State, Steps, View
 from torchml.som.lattice import Lattice
+from torchml.som.options import FurtherOptions
 from torchml.som.som import SOM
 from torchml.tables.categories import is_amount
 from torchml.tables.preparer import TablePreparer
@@ -76,7 +77,7 @@ class TableMap(Learner):
         topology: str = "hexagonal",
         epochs: int = 20,
         metric: str = "euclidean",
-        **som_arguments: Any,
+        **som_arguments: Unpack[FurtherOptions],
     ) -> None:
         super().__init__()
         self.n_clusters = count("n_clusters", n_clusters)
