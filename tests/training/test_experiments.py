@@ -79,6 +79,12 @@ def test_the_best_checkpoint_becomes_a_whole_model(tmp_path):
     assert len(model.cluster_names) == 3
 
 
+def test_feature_maps_are_measured_as_their_rows():
+    maps = MIXED.view(20, 5, 6, 4).movedim(-1, 1)
+    som = torchml.fit(torchml.SOM((3, 3), epochs=2), maps, dim=1, validation=maps)
+    assert torchml.measure(som, maps, dim=1) == pytest.approx(torchml.measure(som, MIXED))
+
+
 def test_a_fault_in_the_left_out_rows_is_said_to_be_there():
     with pytest.raises(torchml.InputError, match="in the validation data, row 0"):
         torchml.fit(Walker(), X, validation=LEFT_OUT * torch.inf)

@@ -62,15 +62,15 @@ class ValidatedTraining(Training):
         return bool(measures)
 
 
-def measure(model: nn.Module, validation: Any, *, seed: int = 0) -> dict[str, float]:
-    """The measures of a fitted model's last learner on left-out rows, which are given as to `fit`.
+def measure(model: nn.Module, validation: Any, *, dim: int | None = None, seed: int = 0) -> dict[str, float]:
+    """The measures of a fitted model's last learner on left-out rows. The arguments are those of `fit`.
 
     >>> import torch, torchml
     >>> som = torchml.fit(torchml.SOM((3, 3)), torch.rand(100, 2))
     >>> list(torchml.measure(som, torch.rand(20, 2)))
     ['quantization_error', 'topographic_error']
     """
-    pipeline = Pipeline.of(model)
+    pipeline = Pipeline.of(model) if dim is None else Pipeline.of(model).with_features_on(dim)
     for learner in pipeline.learners:
         learner.check()
     left_out = _read(validation, pipeline, pipeline.columns).seeded(seed).to(pipeline.device)
