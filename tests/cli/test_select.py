@@ -59,6 +59,16 @@ def test_rows_without_a_label_are_kept_but_not_learned_from(cases, tmp_path, cap
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out/reduced.csv"), cases[["$b_", "plan", "id", "state"]])
 
 
+def test_levels_that_end_in_a_word_are_a_category_and_a_typo_is_not(cases, tmp_path, capsys):
+    cases["children"] = np.where(cases["state"] == "ill", "3+", ["0", "1", "2", "1"] * 30)
+    assert run(cases, tmp_path, "--label", "state", "--compare-rows", "0") == 0
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["selected"] == ["children"]
+    assert main(["apply", str(tmp_path / "out"), str(tmp_path / "cases.csv"), "--out", str(tmp_path / "new")]) == 0
+    cases["children"] = ["0", "1", "2"] * 39 + ["1o", "1", "2"]
+    assert run(cases, tmp_path, "--label", "state", "--overwrite") == 1
+    assert "'1o' is not a number" in capsys.readouterr().err
+
+
 def test_a_number_as_the_label(cases, tmp_path):
     cases["cost"] = np.exp(cases["a"] + (cases["colour"] == "red")).round(2)
     assert run(cases, tmp_path, "--label", "cost", "--compare-rows", "0") == 0

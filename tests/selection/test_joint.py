@@ -78,6 +78,13 @@ def test_categories_that_matter_only_together():
     assert sorted(model.names) == ["3", "8"]
 
 
+def test_a_wide_table_with_few_rows_keeps_several_causes_and_no_noise():
+    x, labels = np.random.default_rng(0).normal(size=(80, 300)), np.arange(80) % 2
+    x[:, :40] += 1.2 * labels[:, None]
+    selected = fitted(FeatureSelector(), x, labels).selected
+    assert len(selected) >= 4 and selected.max() < 40
+
+
 def test_near_copies_both_stay_when_their_difference_matters():
     x = np.random.default_rng(0).normal(size=(1000, 5))
     x[:, 1] = x[:, 0] + 0.1 * x[:, 1]

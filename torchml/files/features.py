@@ -4,15 +4,26 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from torchml.files.columns import Column
 from torchml.files.table import Table
-from torchml.tables.categories import is_amount
+from torchml.tables.categories import FEW_VALUES, is_amount
+
+ROWS_A_LEVEL = 5  # on average, at least: measurements seldom repeat so often
 
 
 def read_features(table: Table, label: str | None = None, categorical: Sequence[str] = ()) -> pd.DataFrame:
     """The measurements and categories other than the `label`. `categorical` columns are categories even if numbers."""
     worded = table.choose(categorical)
     names = [name for name in dict.fromkeys([*table.features, *worded]) if not label or name != table.column(label)]
-    return table.typed(names, [name for name in names if name in worded or not table.columns[name].has_numbers])
+    return table.typed(names, [name for name in names if name in worded or _holds_words(table.columns[name])])
+
+
+def _holds_words(column: Column) -> bool:
+    """Levels such as 0, 1, 2 and 3+ are words too. A single stray word among numbers is a mistake."""
+    if not column.has_numbers:
+        return True
+    has_few_values = len(column.sample) <= min(FEW_VALUES, len(column.source) / ROWS_A_LEVEL)
+    return has_few_values and column.strays.sum() > 1
 
 
 def read_features_like(table: Table, features: pd.DataFrame) -> pd.DataFrame:

@@ -71,9 +71,7 @@ def som_report(
         _anomaly_finding(placed),
     ]
     if trained_on_it and model.n_clusters is None:
-        report.findings.insert(
-            1 + len(clusters), "That is the clearest split. For finer groups, ask for more clusters."
-        )
+        report.findings.insert(1 + len(clusters), "Their number was chosen from the data. You can ask for another.")
     report.sections = [clusters_section(clusters), map_section(placed, clusters)]
     report.tables["clusters.csv"] = clusters.table()
     if placed.n_flagged:

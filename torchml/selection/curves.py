@@ -6,7 +6,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from torchml.tables.amounts import PERCENTILES, percentiles
+from torchml.tables.amounts import PERCENTILES, in_order, percentiles
 
 MOST_BENDS = 5
 ROWS_A_BEND = 50  # so that a small table does not spend its evidence on curves
@@ -73,7 +73,7 @@ def _lines_and_bends(z: Tensor) -> list[Tensor]:
     """For each column a straight line, then bends at equal shares of the rows, and whether the value is missing."""
     n_bends = min(max(len(z) // ROWS_A_BEND, 1), MOST_BENDS)
     places = [int(PERCENTILES * (bend + 0.5) / n_bends) for bend in range(n_bends)]
-    knots = percentiles(z)[:, places, None]
+    knots = percentiles(in_order(z))[:, places, None]
     values = z.T.contiguous().double()[:, None]  # (columns, 1, rows)
     filled = values.nan_to_num(0)
     lines, n_lines = _padded_basis(filled.mT)

@@ -43,6 +43,10 @@ class Prospects(NamedTuple):
     explained: Tensor
     n_added: Tensor
 
+    def among(self, columns: set[int]) -> "Prospects":
+        places = [place for place, term in enumerate(self.terms) if columns.issuperset(term.columns)]
+        return Prospects([self.terms[place] for place in places], self.explained[places], self.n_added[places])
+
 
 class SingleColumns:
     """What each column's terms would add to a growing fit. Only `add` reads the rows."""

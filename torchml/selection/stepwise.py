@@ -16,6 +16,7 @@ from torchml.selection.curves import Curves, orthonormal
 from torchml.selection.screening import Prospects, SingleColumns, Term, promising_pairs, prospects_of, side_by_side
 
 FALSE_ALARM = 0.01  # the chance that a column of pure noise joins in one search
+NEEDLESS = 0.05  # the chance that one joins which tells of the target, but no more than the chosen ones do
 NEGLIGIBLE = 0.01  # of the variance explained or left, whichever is less: with many rows even a trace is significant
 ROUNDING = 1e-4  # of the target's variance: a gain that is negligible even in a perfect fit
 COPY = 0.9  # a column repeats another that explains this much of it...
@@ -59,8 +60,15 @@ class Stepwise:
         """Add terms until none is worth it. Pairs are searched only when single columns have run out."""
         n_columns = len(self.curves)
         n_pairs = n_columns * (n_columns - 1) // 2
+        telling = {term.columns[0] for term in self._hopes(self.singles.prospects(), _level(n_columns))}
         while self.basis.shape[1] < min(len(self.target) // 2, MOST_FUNCTIONS) and self.unexplained > ROUNDING:
-            best = self._best(self.singles.prospects(), n_columns) or self._best(self._pairs(), n_pairs)
+            singles = self.singles.prospects()
+            best = (
+                self._best(singles, _level(n_columns))
+                # Few rows seldom pass that test twice. Columns that stood out alone are no noise, and need less.
+                or self._best(singles.among(telling), NEEDLESS / max(len(telling), 1))
+                or self._best(self._pairs(), _level(n_pairs))
+            )
             if best is None:
                 return
             self._add(best)
@@ -119,17 +127,12 @@ class Stepwise:
     def _negligible(self) -> float:
         return max(NEGLIGIBLE * min(self.unexplained, 1 - self.unexplained), ROUNDING)
 
-    def _best(self, prospects: Prospects, n_searched: int) -> Trial | None:
+    def _best(self, prospects: Prospects, level: float) -> Trial | None:
         """The best of those that are worth adding. Of two about as good, the one that brings fewer new columns.
 
         A term's trial is no better than its prospect, so most terms need none.
         """
-        level = FALSE_ALARM / max(2 * n_searched, 1)  # each candidate is tried straight and curved
-        n_added = prospects.n_added.clamp(min=1)
-        gains, chances = self._test(prospects.explained, n_added, n_added * self.unexplained / len(self.left))
-        hopeful = zip(prospects.terms, gains.where(chances < level, 0).tolist(), strict=True)
-        negligible = self._negligible
-        hopes = {term: gain - self._needed(term) for term, gain in hopeful if gain > negligible}
+        hopes = self._hopes(prospects, level)
         best, best_margin = None, 0.0
         for term in sorted(hopes, key=hopes.__getitem__, reverse=True)[:MOST_TRIALS]:
             if hopes[term] <= best_margin:
@@ -139,6 +142,14 @@ class Stepwise:
             if trial.chance < level and margin > best_margin:
                 best, best_margin = trial, margin
         return best
+
+    def _hopes(self, prospects: Prospects, level: float) -> dict[Term, float]:
+        """For the terms that may pass: the most that each can gain beyond what it needs."""
+        n_added = prospects.n_added.clamp(min=1)
+        gains, chances = self._test(prospects.explained, n_added, n_added * self.unexplained / len(self.left))
+        hopeful = zip(prospects.terms, gains.where(chances < level, 0).tolist(), strict=True)
+        negligible = self._negligible
+        return {term: gain - self._needed(term) for term, gain in hopeful if gain > negligible}
 
     def _needed(self, term: Term) -> float:
         new = self._new_columns(term)
@@ -174,6 +185,10 @@ class Stepwise:
         design -= design.mean(0)
         needs = [columns for columns, part in parts.items() for _ in range(part.shape[1])]
         return needs, design.T @ design, design.T @ self.target
+
+
+def _level(n_searched: int) -> float:
+    return FALSE_ALARM / max(2 * n_searched, 1)  # each candidate is tried straight and curved
 
 
 def _losses(needs: list[tuple[int, ...]], gram: Tensor, sums: Tensor, noise: float) -> dict[int, float]:

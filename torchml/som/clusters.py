@@ -23,6 +23,7 @@ REACH = 1.5  # the link to a unit falls by e for each 1.5 average units' worth o
 JUMP = 0.15  # of a link that each row gives to all the others, so that a stray unit is no cluster
 CLEAR = 1.5  # the growth in decay that shows a number of clusters. Within one cloud of rows it is mostly 1.1 to 1.3.
 FEWEST_SEGMENTS = 3  # two would only be the ends of the main direction
+NEARLY_AS_COMPACT = 0.95  # of the best silhouette. The fewest that reach it are taken, as it creeps up with the number.
 MODES_PER_CLUSTER, SPARE_MODES = 3, 10  # of the walk; later ones have died away
 
 
@@ -121,7 +122,7 @@ def _most_compact_count(points: Tensor, mass: Tensor, most: int) -> int:
         distances = torch.cdist(points, _centres(points, mass, members)).nan_to_num(torch.inf)  # NaN is an empty one
         a, b = distances.topk(2, largest=False).values.T
         silhouettes[k] = (mass @ (1 - a / b)).item()
-    return max(silhouettes, key=silhouettes.__getitem__)
+    return min(k for k, own in silhouettes.items() if own >= NEARLY_AS_COMPACT * max(silhouettes.values()))
 
 
 def _centres(points: Tensor, mass: Tensor, members: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""Putting columns of numbers on one scale, whatever their skew and their outliers."""
+"""Putting columns of numbers on one scale, whatever their skew and their outliers.
+
+What is chosen from columns takes them `in_order`. Every step keeps that order, so they are sorted only once.
+"""
 
 from typing import NamedTuple
 
@@ -48,12 +51,16 @@ def restore_tails(z: Tensor, knee: Tensor) -> Tensor:
     return inside + TAIL * signed_exp((z - inside) / TAIL)
 
 
-def percentiles(x: Tensor) -> Tensor:
+def in_order(x: Tensor) -> Tensor:
+    """Each column sorted on its own, with its gaps last."""
+    return x.T.contiguous().sort().values.T
+
+
+def percentiles(ordered: Tensor) -> Tensor:
     """(columns, 99) values that occur in each column. Gaps are passed over, and a column of gaps gives zeros."""
-    ordered = x.T.sort().values  # NaN sorts last
-    n_known = ordered.isfinite().sum(1, keepdim=True)
-    shares = torch.arange(1, PERCENTILES + 1, device=x.device) / (PERCENTILES + 1)
-    return ordered.gather(1, (shares * n_known).long()).nan_to_num(0)
+    n_known = (~ordered.isnan()).sum(0)[:, None]
+    shares = torch.arange(1, PERCENTILES + 1, device=ordered.device) / (PERCENTILES + 1)
+    return ordered.T.gather(1, (shares * n_known).long()).nan_to_num(0)
 
 
 def choose_logarithms(x: Tensor) -> Logarithms:
@@ -126,7 +133,7 @@ def _likelihood(values: Tensor, rounding: Tensor) -> Tensor:
 
 
 def _share_of_pairs_that_differ(x: Tensor) -> Tensor:
-    ordered = x.T.nan_to_num(torch.inf).sort().values.contiguous()
+    ordered = x.T.nan_to_num(torch.inf).contiguous()
     known = ordered.isfinite()
     smaller = torch.searchsorted(ordered, ordered).where(known, 0)
     return 2 * smaller.sum(1).to(x.dtype) / known.sum(1).square().clamp(min=1)

@@ -124,7 +124,9 @@ class TablePreparer(Learner):
         is_number = torch.tensor([own is None for own in words], device=sample.device)
         self.lay_out(words)
         if self.standardize:
-            self._fit_scales(sample.where(is_number, 0))
+            ordered = torch.zeros_like(sample)  # which leaves the codes of categories as they are
+            ordered[:, is_number] = amounts.in_order(sample[:, is_number])
+            self._fit_scales(ordered)
         state["prepared"] = True
         yield {"features": len(self.owners)}
 
