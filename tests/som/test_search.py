@@ -51,3 +51,15 @@ def test_threads_and_pieces_give_the_same_winners(n_rows, n_features, monkeypatc
 
 def test_of_equal_units_the_first_wins():
     assert best_units(torch.rand(9, 2), torch.ones(50, 2)).tolist() == [0] * 9
+
+
+@pytest.mark.parametrize("k", [1, 3, 40])
+@pytest.mark.parametrize("apart", [0, 1e3])
+def test_a_map_that_is_searched_in_parts_gives_the_same_winners(k, apart, monkeypatch):
+    monkeypatch.setattr(search, "CPU_UNITS", 16)
+    x, weights = normal(2, 100, 3), normal(2, 70, 3, seed=1)
+    x[:, ::2] += apart  # near ties, also between the parts
+    weights[:, ::2] += apart
+    exact = torch.cdist(x.double(), weights.double(), compute_mode="donot_use_mm_for_euclid_dist")
+    assert Search(weights, shared=False)(x, k).equal(exact.topk(k, largest=False).indices)
+    assert best_units(x[0], torch.ones(50, 3)).tolist() == [0] * 100

@@ -1,5 +1,6 @@
 """The search for each row's best-matching units."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from torchml.som.distances import as_points, distances, measurable
 CPU_SCORES = 2**20  # that a thread holds at once: they stay in the cache
 SHARE_OF_FREE_MEMORY = 1 / 4  # that the scores may take on a GPU
 MOST_GPU_SCORES = 2**28  # more are no faster
+CPU_UNITS = 4096  # that are scored together: with more, too few rows fit beside them for a fast product
 FEW_SCORES = 2**16  # too few to share out: a batched product always waits for all threads
 NARROW = 128  # features, up to which writing the scores costs about as much as computing them
 ROWS_IN_A_LANE = 128  # the fewest that repay a thread of their own
@@ -69,14 +71,15 @@ class Search:
 
         With `runner_up`, the scores have the next best too.
         """
-        n_maps = self.units.shape[0]
+        n_maps, n_units, _ = self.units.shape
         if x.shape[-2] == 0:  # a process may have no part in a sample
             return x.new_empty(n_maps, 0, k, dtype=torch.long), self.units.new_empty(n_maps, 0, k)
         if self.gaps and self.metric == "cosine":
             return self._by_cosines(x, k)
-        pieces = [_highest(scores, k, runner_up) for scores in self._scores(lifted.to(self.units.dtype))]
-        units = _side_by_side([units for units, _ in pieces], n_maps)
-        return units, _side_by_side([scores for _, scores in pieces], n_maps)
+        rows = lifted.to(self.units.dtype)
+        if not rows.is_cpu or n_units <= CPU_UNITS:
+            return _best(self.units, rows, k, runner_up)
+        return _best_by_parts(self.units, rows, k, runner_up)
 
     def distances(self, lifted: Tensor, scores: Tensor) -> Tensor:
         """The distances that (maps, rows) of `rough`'s scores stand for."""
@@ -112,31 +115,6 @@ class Search:
     def _squares(self, lifted: Tensor) -> Tensor:
         return torch.linalg.vector_norm(lifted[..., : self.weights.shape[-1]], dim=-1).square_()
 
-    def _scores(self, rows: Tensor) -> Iterator[Tensor]:
-        """For one piece of the rows after another, (lanes, units, rows). Each overwrites the one before.
-
-        A lane is a map or, if there is only one, a thread's part of the piece: another core's cache is slow to read.
-        """
-        n_maps, n_units, width = self.units.shape
-        is_wide = rows.ndim == 2 and width > NARROW
-        n_threads = torch.get_num_threads() if rows.is_cpu and n_maps == 1 and not is_wide else 1
-        piece_size = _rows_at_once(rows.device, n_maps * n_units, n_threads)
-        if is_wide:
-            for piece in rows.split(max(piece_size, NARROW)):
-                yield product(self.units.flatten(0, 1), piece).view(n_maps, n_units, -1)
-            return
-
-        if n_maps * n_units * rows.shape[-2] <= FEW_SCORES and rows.ndim == 2:
-            yield (self.units.view(-1, width) @ rows.T).view(n_maps, n_units, -1)
-            return
-
-        room = rows.new_empty(n_maps * n_units * min(piece_size, rows.shape[-2]))  # one, or the heap fragments
-        for piece in rows.split(piece_size, dim=-2) if rows.shape[-2] > piece_size else [rows]:
-            for lanes in _in_lanes(piece, n_threads) if n_maps == 1 else [piece.expand(n_maps, -1, -1)]:
-                n_lanes, n_rows, _ = lanes.shape
-                scores = room[: n_lanes * n_units * n_rows].view(n_lanes, n_units, n_rows)
-                yield torch.bmm(self.units.expand(n_lanes, -1, -1), lanes.mT, out=scores)
-
     def _by_cosines(self, x: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """With gaps, each row sees units of other lengths, so a cosine is no longer one product."""
         size = max(block_values(x.device) // self.weights.shape[:2].numel(), ROWS_IN_A_LINE)
@@ -170,6 +148,55 @@ def lift(x: Tensor, centre: Tensor, gaps: bool, dtype: torch.dtype | None = None
     torch.sub(x, centre, out=rows[..., :n_features])
     rows[..., n_features].fill_(1)
     return rows
+
+
+def _best(units: Tensor, rows: Tensor, k: int, runner_up: bool) -> tuple[Tensor, Tensor]:
+    """`Search.rough`, for lifted units and rows."""
+    pieces = [_highest(scores, k, runner_up) for scores in _scores(units, rows)]
+    winners = _side_by_side([winners for winners, _ in pieces], len(units))
+    return winners, _side_by_side([scores for _, scores in pieces], len(units))
+
+
+def _best_by_parts(units: Tensor, rows: Tensor, k: int, runner_up: bool) -> tuple[Tensor, Tensor]:
+    """`_best` of a large map: the best among the best of each part of its units."""
+    n_units = units.shape[1]
+    n_parts = min(math.ceil(n_units / CPU_UNITS), n_units // k)  # each has at least k units
+    winners, scores = rows.new_empty(0, dtype=torch.long), rows.new_empty(0)
+    first = 0
+    for part in units.tensor_split(n_parts, dim=1):
+        own_winners, own_scores = _best(part.contiguous(), rows, k, runner_up)
+        candidates = torch.cat([winners, own_winners + first], dim=-1)
+        ranked = torch.cat([scores[..., :k], own_scores[..., :k]], dim=-1).argsort(descending=True, stable=True)
+        winners = candidates.gather(-1, ranked[..., :k])
+        scores = torch.cat([scores, own_scores], dim=-1).topk(own_scores.shape[-1]).values
+        first += part.shape[1]
+    return winners, scores
+
+
+def _scores(units: Tensor, rows: Tensor) -> Iterator[Tensor]:
+    """For one piece of the rows after another, (lanes, units, rows). Each overwrites the one before.
+
+    A lane is a map or, if there is only one, a thread's part of the piece: another core's cache is slow to read.
+    """
+    n_maps, n_units, width = units.shape
+    is_wide = rows.ndim == 2 and width > NARROW
+    n_threads = torch.get_num_threads() if rows.is_cpu and n_maps == 1 and not is_wide else 1
+    piece_size = _rows_at_once(rows.device, n_maps * n_units, n_threads)
+    if is_wide:
+        for piece in rows.split(max(piece_size, NARROW)):
+            yield product(units.flatten(0, 1), piece).view(n_maps, n_units, -1)
+        return
+
+    if n_maps * n_units * rows.shape[-2] <= FEW_SCORES and rows.ndim == 2:
+        yield (units.view(-1, width) @ rows.T).view(n_maps, n_units, -1)
+        return
+
+    room = rows.new_empty(n_maps * n_units * min(piece_size, rows.shape[-2]))  # one, or the heap fragments
+    for piece in rows.split(piece_size, dim=-2) if rows.shape[-2] > piece_size else [rows]:
+        for lanes in _in_lanes(piece, n_threads) if n_maps == 1 else [piece.expand(n_maps, -1, -1)]:
+            n_lanes, n_rows, _ = lanes.shape
+            scores = room[: n_lanes * n_units * n_rows].view(n_lanes, n_units, n_rows)
+            yield torch.bmm(units.expand(n_lanes, -1, -1), lanes.mT, out=scores)
 
 
 def _rows_at_once(device: torch.device, n_scores: int, n_lanes: int) -> int:
