@@ -38,9 +38,10 @@ class FeatureSelector(Learner):
         target: Whether the labels are "classes" or a "number". By default, numbers with many values are a number.
 
     After fitting, `scores` has each feature's own information in bits, or its largest loading. `selected` has the
-    positions of those kept, best first, and `names` their names. The joint rule also gives, for each feature,
-    `gains`: the share of the labels' variance that is lost without it; `repeats`: the selected feature that it is
-    nearly a copy of; and `partners`: one without which it would not have been kept. Those two have -1 for none.
+    positions of those kept, best first, and `names` their names. Under the joint rule, each is the best addition to
+    those before it. That rule also gives, for each feature, `gains`: the share of the labels' variance that is lost
+    without it; `repeats`: the selected feature that it is nearly a copy of; and `partners`: one without which it
+    would not have been kept. Those two have -1 for none.
     """
 
     takes_gaps = True

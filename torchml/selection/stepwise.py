@@ -74,7 +74,7 @@ class Stepwise:
             self._add(best)
 
     def prune(self, at_most: int | None = None) -> dict[int, float]:
-        """Drop the needless columns, and the least useful beyond `at_most`. What each of the rest adds, best first."""
+        """Drop the needless columns, and the least useful beyond `at_most`. What the rest add, as they joined."""
         if not self.terms:
             return {}
         needs, gram, sums = self._normal_equations()
@@ -84,7 +84,7 @@ class Stepwise:
             least = min(losses, key=losses.__getitem__)
             too_many = at_most is not None and len(losses) > at_most
             if not too_many and (losses[least] > self._negligible or len(losses) == 1):
-                return dict(sorted(losses.items(), key=lambda item: -item[1]))
+                return {column: losses[column] for column in self.chosen if column in losses}
             # A pair's other column keeps the effect that it has alone.
             kept = [place for place, columns in enumerate(needs) if least not in columns]
             needs, gram, sums = [needs[place] for place in kept], gram[kept][:, kept], sums[kept]

@@ -21,7 +21,8 @@ MOST_UNITS = 1024  # that stand for a larger map, since the walk's eigenvectors 
 UNITS_PER_CLUSTER = 3  # the fewest, on average, that show a cluster
 REACH = 1.5  # the link to a unit falls by e for each 1.5 average units' worth of rows that are nearer
 JUMP = 0.15  # of a link that each row gives to all the others, so that a stray unit is no cluster
-CLEAR = 1.5  # the growth in decay that shows a number of clusters. Within one cloud of rows it is mostly 1.1 to 1.3.
+CLEAR = 1.3  # the growth in decay that shows a number of clusters: within one cloud of rows it is mostly less
+CLEAR_TWO = 1.5  # the first modes of a cloud lie further apart
 FEWEST_SEGMENTS = 3  # two would only be the ends of the main direction
 NEARLY_AS_COMPACT = 0.95  # of the best silhouette. The fewest that reach it are taken, as it creeps up with the number.
 MODES_PER_CLUSTER, SPARE_MODES = 3, 10  # of the walk; later ones have died away
@@ -87,7 +88,8 @@ class Walk:
         return 2 + int(factors.argmax())
 
     def shows(self, k: int) -> bool:
-        return bool(self.decays[k] > CLEAR * self.decays[k - 1])
+        needed = CLEAR_TWO if k == 2 else CLEAR
+        return bool(self.decays[k] > needed * self.decays[k - 1])
 
     def places(self, k: int) -> Tensor:
         """Where a walk from each node has got to when the first mode beyond k clusters has halved, as a direction."""
