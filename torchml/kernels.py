@@ -105,15 +105,16 @@ def tanh(y: Tensor) -> Tensor:
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` through `torch.compile`, which takes some 15 seconds, or as it is if there is no compiler."""
+    """A pure `function` through `torch.compile`, which takes some 15 seconds, or as it is if that fails."""
     options: dict[str, Any] = {"assert_indirect_indexing": False, "cpp.enable_floating_point_contract_flag": "fast"}
-    chosen = torch.compile(function, dynamic=False, options=options)
+    chosen: Callable[..., Any] | None = None
 
     def run(*arguments: Any) -> Any:
         nonlocal chosen
         try:
+            chosen = chosen or torch.compile(function, dynamic=False, options=options)
             return chosen(*arguments)
-        except torch._dynamo.exc.TorchDynamoException:
+        except RuntimeError:  # if the fault is the function's own, the plain call raises it again
             chosen = function
             return function(*arguments)
 

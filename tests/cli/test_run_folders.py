@@ -168,19 +168,23 @@ def test_resume_without_a_folder_finds_the_interrupted_run(shell):
 
 
 def test_an_overwriting_run_that_is_killed_leaves_the_old_results_and_resumes(shell):
-    shell.succeeds(f"{ICA} --out out")
+    np.save("signals.npy", pd.read_csv("signals.csv").to_numpy())
+    ica = ICA.replace(".csv", ".npy")  # the threads that read tables do not survive a fork
+    shell.succeeds(f"{ica} --out out")
     before = contents()
 
     def killed():
         torch.set_num_threads(1)
-        shell.status(f"{ICA} --out out --overwrite --components 3", lambda _: os.kill(os.getpid(), signal.SIGKILL))
+        shell.status(f"{ica} --out out --overwrite --components 3", lambda _: os.kill(os.getpid(), signal.SIGKILL))
 
     process = multiprocessing.get_context("fork").Process(target=killed)
     process.start()
     process.join(60)
-    assert process.exitcode == -signal.SIGKILL and before.items() <= contents().items()
-    shell.succeeds(f"{ICA} --out out --resume --components 3")
-    assert pd.read_csv("out/sources.csv").shape[1] == 3 and len(contents()) == len(before)
+    status = process.exitcode
+    process.kill()
+    assert status == -signal.SIGKILL and before.items() <= contents().items()
+    shell.succeeds(f"{ica} --out out --resume --components 3")
+    assert np.load("out/sources.npy").shape[1] == 3 and len(contents()) == len(before)
 
 
 @pytest.mark.parametrize("next_run", [TEXT, ICA, "apply other texts.csv"])

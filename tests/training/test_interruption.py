@@ -19,7 +19,7 @@ import torchml
 from tests.harness import assert_same_state
 from tests.ica.signals import mixture
 from tests.training.learners import Sums
-from torchml.cli import main
+from torchml.cli import main, run
 from torchml.training import identity
 
 X = mixture("lleul", 12_001)[0]
@@ -99,23 +99,30 @@ def test_only_a_long_fit_pays_for_a_checkpoint_of_its_end(tmp_path, seconds, is_
     assert (tmp_path / "checkpoint.ckpt").exists() == digest.called == is_kept
 
 
+def without_room(arguments, limit, errors):
+    torch.set_num_threads(1)
+    torchml.Pipeline.views = lambda *_: {}
+    run.WORTH_KEEPING = 999
+    sys.stdout, sys.stderr = open(os.devnull, "w"), open(errors.fileno(), "w")  # noqa: PTH123, SIM115
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    sys.exit(main(arguments))
+
+
 @pytest.mark.parametrize("limit", [100, 100_000])
-def test_a_full_disk_is_one_line_and_leaves_earlier_results(tmp_path, limit, monkeypatch):
-    monkeypatch.setattr("torchml.cli.run.WORTH_KEEPING", 999)
+def test_a_full_disk_is_one_line_and_leaves_earlier_results(tmp_path, limit):
     np.save(tmp_path / "x.npy", X)
     arguments = ["ica", str(tmp_path / "x.npy"), "--accelerator", "cpu", "--out", str(tmp_path / "run"), "--overwrite"]
     assert main(arguments) == 0
     before = {path: path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()}
-    reader, writer = os.pipe()
 
-    def without_room():
-        sys.stdout, sys.stderr = open(os.devnull, "w"), open(writer, "w")  # noqa: PTH123, SIM115
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-        sys.exit(main([*arguments, "--seed", "1"]))
-
-    assert in_a_fork(without_room) == 1
-    os.close(writer)
-    (line,) = os.read(reader, 10_000).decode().splitlines()
+    fresh = multiprocessing.get_context("forkserver")  # the threads that write tables do not survive a fork
+    fresh.set_forkserver_preload(["torchml.training.fit", "torchml.reports.report"])
+    reader, writer = fresh.Pipe(duplex=False)
+    process = fresh.Process(target=without_room, args=([*arguments, "--seed", "1"], limit, writer), daemon=True)
+    process.start()
+    process.join(120)
+    assert process.exitcode == 1
+    (line,) = os.read(reader.fileno(), 10_000).decode().splitlines()
     assert "File too large" in line
     assert {path: path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()} == before
 
