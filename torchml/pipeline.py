@@ -89,6 +89,8 @@ class Pipeline(nn.Sequential):
         return super().forward(x if isinstance(self[0], Learner) else checks.tensor(x))
 
     def learn(self, data: Data, state: State) -> Steps:
+        for learner in self.learners[:-1]:
+            _require_rows_from(learner)
         if data.has_names and not isinstance(self[0], Learner):
             self.learners[0].keep(column_names=encode({INPUT_COLUMNS: list(data.columns)}))
         for position, learner, rows in self.inputs_of_learners(data):
@@ -172,7 +174,14 @@ def _context(stage: nn.Module) -> int:
     return context if isinstance(context, int) else 0  # a user's own module may mean something else by it
 
 
+def _require_rows_from(stage: nn.Module) -> None:
+    if isinstance(stage, Learner) and getattr(stage, "stacked", False):
+        problem = f"a {type(stage).__name__} gives (maps, rows, units), which a later stage cannot take as rows"
+        raise InputError(f"{problem}: put it last, or use one of its maps, stack[i]")
+
+
 def _through(stage: nn.Module, data: Data) -> Data:
+    _require_rows_from(stage)
     outputs = data.map(stage if isinstance(stage, Learner) else partial(_evaluated, stage), _context(stage))
     return outputs.measured_in(data.units) if getattr(stage, "keeps_units", False) else outputs
 

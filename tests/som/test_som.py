@@ -274,3 +274,13 @@ def test_a_bubble_wider_than_the_map_does_not_collapse_it(seed):
     x, _ = blobs(300)
     som = torchml.fit(torchml.SOM((3, 4), neighbourhood="bubble", radius=20, epochs=30, init="sample", seed=seed), x)
     assert som.hits(x).count_nonzero() >= 6
+
+
+def test_a_stack_is_refused_before_another_stage():
+    x, stack = torch.rand(30, 3), SOMStack([SOM((2, 2), epochs=1), SOM((2, 2), epochs=1)])
+    with pytest.raises(torchml.InputError, match="put it last"):
+        torchml.fit(torchml.Pipeline(stack, torchml.Whitening()), x)
+    last = torchml.fit(torchml.Pipeline(torchml.Whitening(), stack), x)
+    assert last.predict(x).equal(last(x).argmin(-1))
+    with pytest.raises(torchml.InputError, match="put it last"):
+        last.outputs(last.read(x))
