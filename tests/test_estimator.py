@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -73,3 +75,25 @@ def test_texts_go_in_as_they_are():
 def test_what_is_no_estimator_is_refused(model):
     with pytest.raises(torchml.InputError):
         as_estimator(model)
+
+
+def test_the_learners_of_tables_get_names_and_categories():
+    frame = X.assign(kind=np.repeat(["a", "b", "c"], 50))
+    model = torchml.TableMap((3, 3), column_weights={"kind": 2}, epochs=2)
+    estimator = clone(as_estimator(model)).set_params(wrap=False)
+    assert estimator.fit_predict(frame).tolist() == torchml.fit(model, frame).predict(frame).tolist()
+    assert estimator.set_output(transform="pandas").transform(frame).shape == (150, 9) and estimator.score(frame) < 0
+    prepared = as_estimator(torchml.TablePreparer()).fit_transform(frame)
+    np.testing.assert_allclose(prepared, torchml.fit(torchml.TablePreparer(), frame).transform(frame))
+
+    selector = as_estimator(torchml.FeatureSelector(n_selected=2)).set_output(transform="pandas")
+    chosen = selector.fit_transform(X, frame.kind)
+    pd.testing.assert_frame_equal(chosen, X[selector.model_.names])
+
+
+def test_a_failed_fit_leaves_it_unfitted():
+    estimator = as_estimator(torchml.FastICA()).set_params(n_components=-1)
+    with pytest.raises(torchml.InputError):
+        estimator.fit(X)
+    with pytest.raises(NotFittedError):
+        estimator.transform(X)

@@ -7,7 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    OneToOneFeatureMixin,
+    TransformerMixin,
+)
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -74,6 +80,13 @@ class Estimator(BaseEstimator):
         inputs = self._new_data(X)
         return self.model_.predict(inputs).cpu().numpy()
 
+    @available_if(_learner_has("predict"))
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        return self.fit(X, y, **options).predict(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")  # a fit that failed leaves `n_features_in_` behind
+
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Any]:
         return X, None
 
@@ -104,9 +117,12 @@ class NumericEstimator(Estimator):
     def _new_data(self, X: Any) -> Any:
         return self._validated(super()._new_data(X), reset=False)
 
-    def _validated(self, *data: Any, **settings: Any) -> Any:
+    def _validated(self, X: Any, *y: Any, **settings: Any) -> Any:
+        reads_frames = issubclass(self.learner, torchml.TablePreparer | torchml.TableMap | torchml.FeatureSelector)
+        if reads_frames and hasattr(X, "iloc"):  # with its categories, and the names that arguments refer to
+            return validate_data(self, X, *y, skip_check_array=True, **settings)
         finite = "allow-nan" if self.learner.takes_gaps else True
-        return validate_data(self, *data, dtype=FLOATS, ensure_all_finite=finite, **settings)
+        return validate_data(self, X, *y, dtype=FLOATS, ensure_all_finite=finite, **settings)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -123,7 +139,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NumericEsti
         pipeline = Pipeline.of(self.model_)
         with torch.no_grad():
             outputs = pipeline.outputs(pipeline.read(X).to(pipeline.device)).collect()
-        return outputs.cpu().numpy().astype(X.dtype, copy=False)
+        return outputs.cpu().numpy().astype(getattr(X, "dtype", np.float64), copy=False)
 
     @available_if(_learner_has("inverse"))
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -157,6 +173,13 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NumericEsti
         return tags
 
 
+class Selector(Transformer):
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The chosen columns keep their names."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return names[self.model_.selected.tolist()]
+
+
 class Classifier(ClassifierMixin, NumericEstimator):
     def adopt(self, model: Any) -> None:
         super().adopt(model)
@@ -178,11 +201,15 @@ def _class_for(learner: type[Learner], names: tuple[str, ...]) -> type[Estimator
     base: type[Estimator] = Transformer
     if issubclass(learner, torchml.TextCategorizer | torchml.ImageClusterer):
         base = Estimator
+    elif issubclass(learner, torchml.FeatureSelector):
+        base = Selector
     elif learner.needs_labels and hasattr(learner, "predict"):
         base = Classifier
     declared: dict[str, inspect.Parameter] = {}
     for ancestor in reversed(learner.__mro__):  # a learner may hand **options on to its parent
         declared |= dict(inspect.signature(ancestor.__init__).parameters)  # type: ignore[misc]
+    if issubclass(learner, torchml.TableMap):  # which hands them on to its map
+        declared = dict(inspect.signature(torchml.SOM).parameters) | declared
     signature = inspect.Signature([declared[name].replace(kind=inspect.Parameter.KEYWORD_ONLY) for name in names])
 
     def __init__(self: Any, **given: Any) -> None:
