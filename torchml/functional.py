@@ -19,6 +19,7 @@ from torchml.ica.orthogonal import decorrelate
 QUICK_ITERATIONS = 12
 SLOW_TOL = 1e-10
 TEMPORARIES = 2  # of a block of problems, which must stay in the cache together
+REDUNDANT = 1e-12  # of the largest variance: along a direction with less, float32 holds only its own rounding
 TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-6}  # radians: the second is fine enough for `gradcheck`
 
 
@@ -27,7 +28,8 @@ def ica(x: Tensor, tol: float | None = None, max_iter: int = 500) -> Tensor:
 
     The sources (x - mean) W^T have unit variance and positive skew, and are ordered by the variance that they explain.
     W is differentiable in `x`. The gradient comes from the equations that the solution satisfies, so its memory does
-    not grow with the iterations. It does grow as features^4, which suits up to about 64 features.
+    not grow with the iterations. It does grow as features^4, which suits up to about 64 features. For each feature
+    that is constant, or a combination of the others, one of the last sources is zero.
 
     Args:
         tol: Stop when no entry of the rotation changes by more. By default 1e-4, or 1e-6 in float64.
@@ -44,13 +46,14 @@ def ica(x: Tensor, tol: float | None = None, max_iter: int = 500) -> Tensor:
     tol = checks.positive("tol", tol) or TOLERANCES[dtype]
     with torch.autocast(x.device.type, enabled=False):
         # Whitening is in float64 and by the correlations, so that neither scales nor offsets cost precision.
-        signals = x.mT.contiguous().double()
-        centred = signals - signals.mean(-1, keepdim=True)
+        signals = x.mT.clone(memory_format=torch.contiguous_format).double()
+        signals.sub_(x.mT[..., :1].detach())  # a constant is now exactly 0, however its mean would round
+        centred = signals.sub_(signals.mean(-1, keepdim=True))
         covariance = centred @ centred.mT / x.shape[-2]
         variances = covariance.diagonal(dim1=-2, dim2=-1)[..., None, :]
         scales = variances.where(variances > 0, 1).rsqrt()
         correlation = (covariance * scales * scales.mT).nan_to_num(0, 0, 0)  # so that NaN spoils only its own problem
-        whitening = differentiable_inverse_root(correlation) * scales
+        whitening = differentiable_inverse_root(_of_full_rank(correlation)) * scales
         white = (whitening @ centred).to(dtype)
 
         rotation = _Rotation.apply(white, tol, checks.count("max_iter", max_iter))
@@ -60,6 +63,14 @@ def ica(x: Tensor, tol: float | None = None, max_iter: int = 500) -> Tensor:
         order, signs = arrange(mixing, sources.pow(3).sum(-1))
         arranged = signs[..., None] * unmixing.take_along_dim(order[..., None], dim=-2)
         return arranged.where(mixing.isfinite(), torch.nan).to(dtype)
+
+
+def _of_full_rank(correlation: Tensor) -> Tensor:
+    """With variance 1 along the directions that have none, so that whitening does not blow their rounding up."""
+    variances, directions = torch.linalg.eigh(correlation.detach())
+    is_redundant = variances <= REDUNDANT * variances[..., -1:]
+    redundant = directions.where(is_redundant[..., None, :], 0)
+    return correlation + redundant @ redundant.mT
 
 
 class _Rotation(torch.autograd.Function):

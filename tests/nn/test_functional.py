@@ -61,3 +61,17 @@ def test_a_spoilt_problem_leaves_the_others_alone():
     torch.testing.assert_close(found[3], expected)
     with pytest.raises(torchml.InputError, match="more samples"):
         ica(x.mT)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_redundant_features_give_silent_last_sources(dtype):
+    x = problems(2000, 3)[0].to(dtype)
+    expected = (x - x.mean(0)) @ ica(x).mT
+    constant, total = torch.full_like(x[:, :1], 0.1), x.sum(1, keepdim=True)
+    for extra in ([constant], [total], [constant, total, x[:, :1]]):
+        wide = torch.cat([x, *extra], dim=1).requires_grad_()
+        found = (wide - wide.mean(0)) @ ica(wide).mT
+        assert (expected.T @ found[:, :3] / len(x)).amax(1).min() > 0.999 and found[:, 3:].abs().max() < 0.01
+        found.tanh().square().mean().backward()
+        assert wide.grad.abs().max() < 1
+    assert ica(torch.zeros_like(x)).isfinite().all()

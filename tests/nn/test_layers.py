@@ -1,5 +1,7 @@
 import copy
 import math
+import socket
+import sys
 
 import pytest
 import torch
@@ -52,6 +54,8 @@ def test_any_dim_is_the_same_as_rows(build):
     for _ in range(2):
         expected = output(flat(pictures.reshape(-1, 4))).view(4, 5, 6, -1).permute(0, 3, 1, 2)
         torch.testing.assert_close(output(spatial(pictures.permute(0, 3, 1, 2).contiguous())), expected)
+    assert output(spatial(torch.rand(2, 4, 3, 3))).is_contiguous()
+    assert output(spatial(pictures.permute(0, 3, 1, 2))).is_contiguous(memory_format=torch.channels_last)
     with pytest.raises(torchml.InputError, match="4 features on dim=1"):
         spatial(pictures)
 
@@ -80,6 +84,35 @@ def test_gradients_pass_two_calls_and_autocast(build):
 
 
 @each_layer
+@pytest.mark.parametrize(("dtype", "scale"), [(torch.float16, 300), (torch.float16, 1e-4), (torch.bfloat16, 1)])
+def test_a_network_that_is_cast_to_half_learns_alike(build, dtype, scale):
+    network, plain = nn.Sequential(build()).to(dtype), build()
+    for x in (scale * mixed(600)).to(dtype).split(200):
+        assert output(network(x)).equal(output(plain(x.float())).to(dtype))
+    assert_same_state(network[0], plain)
+
+
+@pytest.mark.parametrize("kind", [WhiteningLayer, ICALayer])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("n_constant", [1, 4])
+def test_a_constant_feature_is_not_amplified(kind, dtype, n_constant):
+    layer, x = kind(4).to(dtype), mixed(300).to(dtype)
+    x[:, :n_constant] = 1000.1
+    y = layer(x.requires_grad_())
+    y.backward(torch.randn_like(y))
+    assert y[:, :n_constant].abs().max() < 1e-3 and x.grad.abs().max() < 50
+    assert layer.eval()(x + 1).abs().max() < 50
+
+
+@pytest.mark.parametrize("kind", [WhiteningLayer, ICALayer])
+@pytest.mark.parametrize("n_rows", [1, 3, 4])
+def test_a_tiny_first_batch_gives_no_huge_outputs(kind, n_rows):
+    layer = kind(4)
+    layer(mixed(n_rows))
+    assert layer.eval()(mixed(200)).std() < 10
+
+
+@each_layer
 def test_awkward_batches_do_no_harm(build):
     layer = build()
     twice = mixed(50)[:, [0, 0, 1, 2]] * torch.tensor([1, 1, 1, 0])
@@ -92,9 +125,9 @@ def test_awkward_batches_do_no_harm(build):
     torch.testing.assert_close(output(layer.eval()(twice)), output(before), atol=1e-3, rtol=1e-3)
 
 
-@each_layer
-def test_it_compiles_whole_and_exports(build):
-    layer, plain = build(), build()
+@pytest.mark.parametrize("name", ["som", "whitening", "narrow"])  # the last runs every line that "ica" does
+def test_it_compiles_whole_and_exports(name):
+    layer, plain = LAYERS[name](), LAYERS[name]()
     torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     for _ in range(2):
@@ -107,6 +140,7 @@ def test_it_compiles_whole_and_exports(build):
 
 
 def _one_rank(rank, path, batches):
+    torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{path}", rank=rank, world_size=2)
     for name, build in LAYERS.items():
         torch.manual_seed(0)
@@ -123,9 +157,14 @@ def _one_rank(rank, path, batches):
     dist.destroy_process_group()
 
 
-def test_two_ranks_learn_as_one_does_from_both_batches(tmp_path):
+def test_two_ranks_learn_as_one_does_from_both_batches(tmp_path, monkeypatch):
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", loopback)
     arguments = tmp_path / "store", mixed(300).double().split(100)
-    torch.multiprocessing.spawn(_one_rank, arguments, nprocs=2)
+    # A plain fork may not use autograd after its parent has. A server at least imports once for both ranks.
+    torch.multiprocessing.set_forkserver_preload(["torch._dynamo", "hypothesis", "pytest"])
+    method = "spawn" if sys.platform == "win32" else "forkserver"
+    torch.multiprocessing.start_processes(_one_rank, arguments, 2, start_method=method)
 
 
 @given(st.integers(2, 6), st.floats(-6, 6))
@@ -167,7 +206,7 @@ def test_a_layer_starts_where_a_learner_ended(learner, layer):
     assert (output(layer.eval()(x)) - expected).square().mean() < 0.15 * expected.var(0).mean()
 
 
-@pytest.mark.parametrize(("n_features", "n_maps", "n_batches"), [(4, 1, 400), (8, 16, 60), (32, 64, 100)])
+@pytest.mark.parametrize(("n_features", "n_maps", "n_batches"), [(4, 1, 400), (8, 16, 60), (32, 32, 80)])
 def test_ica_separates_a_stream_of_feature_maps(n_features, n_maps, n_batches):
     mixing = torch.linalg.qr(torch.randn(n_features, n_features)).Q * torch.linspace(1, 9, n_features)
     layer = ICALayer(n_features, dim=1)

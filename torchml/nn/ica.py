@@ -3,20 +3,19 @@
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from torchml.errors import InputError
 from torchml.ica import online
 from torchml.ica.base import ICA
 from torchml.ica.densities import signs_from
 from torchml.ica.orthogonal import moved, polish
+from torchml.nn.layer import learned
 from torchml.nn.whitening import Decorrelation
 
 # The fewest rows that the running means should rest on, however small the batches are.
 FEWEST_ROWS, ROWS_PER_SOURCE = 2000, 100
-HEAD_START = (
-    10  # the first batches turn by this over their number, so that small ones find the sources soon
-)
+HEAD_START = 10  # the first batches turn by this over their number, so that small ones find the sources soon
 LEAST_CURVATURE = 0.1  # nearly Gaussian pairs are flatter than this, and a Newton step would spin them
 LARGEST_TURN = 0.5  # radians in a batch, for any source
 
@@ -51,7 +50,7 @@ class ICALayer(Decorrelation):
         sync: bool = True,
     ) -> None:
         super().__init__(n_features, dim, n_components, momentum, eps, sync)
-        self.sign_evidence = nn.Buffer(torch.zeros(self.n_components))
+        self.sign_evidence = learned(torch.zeros(self.n_components))
 
     @classmethod
     def from_learner(cls, ica: ICA, dim: int = -1, **options: object) -> Self:
@@ -69,7 +68,8 @@ class ICALayer(Decorrelation):
     def learn(self, rows: Tensor) -> Tensor:
         with torch.no_grad():
             batch, _ = self.moments(rows)
-            momentum = (batch.n_rows / (FEWEST_ROWS + ROWS_PER_SOURCE * self.n_components)).clamp(max=self.momentum)
+            rows_to_remember = FEWEST_ROWS + ROWS_PER_SOURCE * self.n_components
+            momentum = (batch.n_rows / rows_to_remember).clamp(max=self.momentum)
             root = self.track(batch, momentum)
             self.matrix.copy_(self.axes.double() @ root)
             pace = (HEAD_START / self.n_batches.double()).clamp(min=momentum).clamp(max=self.momentum)
@@ -87,7 +87,8 @@ class ICALayer(Decorrelation):
 
         evidence = self.sign_evidence.double().lerp(online.sign_evidence(y, over_ranks), pace)
         self.sign_evidence.copy_(evidence)
-        gradient = over_ranks(online.relative_gradient(y * online.row_damping(y), signs_from(evidence).to(y.dtype)))
+        signs = signs_from(evidence).to(y.dtype)
+        gradient = over_ranks(online.relative_gradient(y * online.row_damping(y), signs))
         curvature = (evidence.abs()[:, None] + evidence.abs()).clamp(min=LEAST_CURVATURE)
         turn = pace * (gradient.T - gradient) / curvature
         largest = torch.linalg.vector_norm(turn, dim=1).max()

@@ -1,6 +1,7 @@
 """What the layers share: features on any dimension, and sums over the processes of a job."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
 import torch.distributed as dist
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 
 from torchml import checks
 from torchml.errors import InputError
+
+HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 class Layer(nn.Module):
@@ -21,6 +24,16 @@ class Layer(nn.Module):
         self.sync = sync
         self.n_batches = nn.Buffer(torch.tensor(0))
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Every cast comes through here. The buffers stay in float32 or better: half types cannot hold their sums."""
+
+        def without_halving(tensor: Tensor) -> Tensor:
+            converted = fn(tensor)
+            is_halved = converted.dtype in HALF_TYPES
+            return tensor.to(converted.device, torch.float32) if is_halved else converted
+
+        return super()._apply(without_halving, recurse)
+
     def rows_of(self, x: Tensor) -> tuple[Tensor, torch.Size]:
         """(rows, features) in float32 or better, and the shape that the rows have in `x`."""
         if not -checks.tensor(x).ndim <= self.dim < x.ndim or x.shape[self.dim] != self.n_features:
@@ -32,8 +45,9 @@ class Layer(nn.Module):
         return last.reshape(-1, self.n_features).to(torch.promote_types(x.dtype, torch.float32)), last.shape[:-1]
 
     def like(self, x: Tensor, rows: Tensor, positions: torch.Size) -> Tensor:
-        """`rows` in the layout and type of `x`."""
-        return rows.to(x.dtype).reshape(*positions, rows.shape[-1]).movedim(-1, self.dim)
+        """`rows` in the layout and type of `x`. They are contiguous if `x` is, so that `view` works on them."""
+        outputs = rows.to(x.dtype).reshape(*positions, rows.shape[-1]).movedim(-1, self.dim)
+        return outputs.contiguous() if x.is_contiguous() else outputs
 
     @property
     def is_shared(self) -> bool:
@@ -44,6 +58,11 @@ class Layer(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.n_features}, dim={self.dim}, momentum={self.momentum:g}"
+
+
+def learned(start: Tensor) -> Tensor:
+    """A buffer in float32 or better, even where a half type is the default, as in Lightning's "bf16-true"."""
+    return nn.Buffer(start.to(torch.promote_types(start.dtype, torch.float32)))
 
 
 @torch.library.custom_op("torchml::sum_over_ranks", mutates_args=())

@@ -5,11 +5,11 @@ from typing import Self
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
 
 from torchml import checks, modes
 from torchml.errors import InputError
-from torchml.nn.layer import Layer, sum_over_ranks
+from torchml.nn.layer import Layer, learned, sum_over_ranks
 from torchml.som import quality
 from torchml.som.batch import Kernel, Totals, running_move, sum_rows
 from torchml.som.lattice import TOPOLOGIES, Lattice, shared_lattice
@@ -70,10 +70,10 @@ class SOMLayer(Layer):
         self.final_radius = final_radius or min(max(last, SMALLEST_RADIUS), radius or math.inf)
         self.radius = radius or max(first, self.final_radius)
         self.shrink_steps = checks.count("shrink_steps", shrink_steps)
-        self.commitment = commitment
-        self.weights = nn.Buffer(torch.zeros(len(self.lattice), n_features))
-        self.hits = nn.Buffer(torch.zeros(len(self.lattice)))  # the running count of each unit's rows
-        self.scale = nn.Buffer(torch.ones(n_features))  # distances are in these units, as in a standardised `SOM`
+        self.commitment = checks.positive("commitment", commitment) if commitment != 0 else 0.0
+        self.weights = learned(torch.zeros(len(self.lattice), n_features))
+        self.hits = learned(torch.zeros(len(self.lattice)))  # the running count of each unit's rows
+        self.scale = learned(torch.ones(n_features))  # distances are in these units, as in a standardised `SOM`
 
     @classmethod
     def from_learner(cls, som: SOM, dim: int = -1, **options: object) -> Self:
@@ -190,5 +190,5 @@ def _shape_of_units(rows: Tensor, weights: Tensor) -> Tensor:
 def _shapes_of_learning(
     rows: Tensor, weights: Tensor, hits: Tensor, n_batches: Tensor, *_: object
 ) -> tuple[Tensor, ...]:
-    learned = (weights, weights, hits, n_batches)
-    return _shape_of_units(rows, weights), *(tensor.new_empty(tensor.shape) for tensor in learned)
+    results = (weights, weights, hits, n_batches)
+    return _shape_of_units(rows, weights), *(tensor.new_empty(tensor.shape) for tensor in results)

@@ -10,10 +10,12 @@ from torchml.errors import InputError
 from torchml.ica.gradients import differentiable_inverse_root
 from torchml.ica.orthogonal import decorrelate, inverse_root
 from torchml.ica.whitening import Whitening
-from torchml.nn.layer import Layer
+from torchml.nn.layer import Layer, learned
 
-SILENCE = 1e-3  # of eps times the mean variance: keeps the gain of a feature that never varies finite
-SETTLED = 10**6  # batches: after so many, the next counts no more than any other
+SILENCE = 1e-3  # of eps times the mean variance: bounds the gain of a feature that has nearly died out
+ROUNDING = 1e-13  # of a feature's mean: a smaller spread is what float64 leaves of a constant
+ROWS_PER_FEATURE = 2  # with fewer, some directions hardly vary by chance, and new rows would be huge along them
+SETTLED = 10**6  # batches or rows: after so many, the start is over
 
 
 class Moments(NamedTuple):
@@ -39,10 +41,11 @@ class Decorrelation(Layer):
         if self.n_components > n_features:
             raise InputError(f"n_components must be at most n_features={n_features}, not {n_components}")
         self.eps = checks.positive("eps", eps)
-        self.mean = nn.Buffer(torch.zeros(n_features))
-        self.covariance = nn.Buffer(torch.eye(n_features))
-        self.axes = nn.Buffer(torch.eye(self.n_components, n_features))
-        self.matrix = nn.Buffer(torch.eye(self.n_components, n_features))
+        self.n_rows = nn.Buffer(torch.tensor(0))
+        self.mean = learned(torch.zeros(n_features))
+        self.covariance = learned(torch.eye(n_features))
+        self.axes = learned(torch.eye(self.n_components, n_features))
+        self.matrix = learned(torch.eye(self.n_components, n_features))
 
     @classmethod
     def _of(cls, mean: Tensor, matrix: Tensor, colouring: Tensor, dim: int, **options: object) -> Self:
@@ -55,6 +58,7 @@ class Decorrelation(Layer):
         layer.axes.copy_(decorrelate(matrix.detach().double() @ root))
         layer.matrix.copy_(matrix.detach())
         layer.n_batches.fill_(SETTLED)
+        layer.n_rows.fill_(SETTLED)
         return layer
 
     def forward(self, x: Tensor) -> Tensor:
@@ -72,19 +76,22 @@ class Decorrelation(Layer):
 
     def moments(self, rows: Tensor) -> tuple[Moments, Tensor]:
         """Also the rows about their mean."""
-        sums = self.total(torch.cat([rows.sum(0), rows.new_full((1,), rows.shape[0])]).double())
+        own_sums = rows.sum(0, dtype=torch.float64)  # so that a constant feature becomes exactly 0
+        sums = self.total(torch.cat([own_sums, own_sums.new_full((1,), rows.shape[0])]))
         n_rows = sums[-1].detach()
         mean = sums[:-1] / n_rows.clamp(min=1)
         centred = rows - mean.to(rows.dtype)
         covariance = self.total((centred.T @ centred).double()) / n_rows.clamp(min=1)
         return Moments(n_rows, mean, covariance), centred
 
-    def ridged(self, covariance: Tensor) -> Tensor:
-        """Safely positive. The ridge follows each feature's own scale, so the input's units do not matter."""
+    def ridged(self, mean: Tensor, covariance: Tensor) -> Tensor:
+        """Safely positive. The ridge follows each feature's own scale, and a constant one gets the others' scale."""
         covariance = covariance.where(covariance.sum().isfinite(), 0)
         variances = covariance.diagonal()
-        typical = variances.mean()
-        return covariance + torch.diag(self.eps * (variances + SILENCE * typical.where(typical > 0, 1)))
+        varies = variances > (ROUNDING * mean).square()
+        typical = variances.mean().where(varies.any(), 1)
+        ridge = self.eps * (variances + SILENCE * typical)
+        return covariance + torch.diag(ridge.where(varies, typical))
 
     @torch.no_grad()
     def track(self, batch: Moments, momentum: Tensor | float) -> Tensor:
@@ -95,12 +102,16 @@ class Decorrelation(Layer):
         shift = batch.mean - mean
         pooled = covariance.lerp(batch.covariance, share) + share * (1 - share) * shift.outer(shift)
         covariance = pooled.where(is_usable, covariance)
-        self.mean.copy_((mean + share * shift).where(is_usable, mean))
+        mean = (mean + share * shift).where(is_usable, mean)
+        self.mean.copy_(mean)
         self.covariance.copy_(covariance)
         self.n_batches.add_(is_usable.long())
+        self.n_rows.add_(batch.n_rows.where(is_usable, 0).long())
         if self.n_components < self.n_features:
             self._follow_principal_axes(covariance)
-        return inverse_root(self.ridged(covariance))
+        knows_correlations = self.n_rows >= ROWS_PER_FEATURE * self.n_components
+        trusted = covariance.where(knows_correlations, covariance.diagonal().diag())
+        return inverse_root(self.ridged(mean, trusted))
 
     def _follow_principal_axes(self, covariance: Tensor) -> None:
         """The smallest turn that brings the axes into the principal subspace, so that each output keeps its meaning."""
@@ -152,5 +163,5 @@ class WhiteningLayer(Decorrelation):
         running_root = self.track(batch, self.momentum)
         axes = self.axes.to(torch.float64, copy=True)
         self.matrix.copy_(axes @ running_root)
-        matrix = axes @ differentiable_inverse_root(self.ridged(batch.covariance))
+        matrix = axes @ differentiable_inverse_root(self.ridged(batch.mean, batch.covariance))
         return centred @ matrix.to(rows.dtype).T
