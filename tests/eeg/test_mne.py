@@ -5,8 +5,10 @@ import torch
 from mne_icalabel.iclabel import get_iclabel_features
 
 import torchml
-from tests.eeg.recording import NAMES, RATE, made_up
+from tests.eeg.recording import BLINKS, NAMES, RATE, made_up, pulses
 from torchml.eeg import iclabel
+from torchml.eeg.decomposition import Decomposition
+from torchml.eeg.kinds import classify
 from torchml.eeg.montage import guess_types, is_placed, place_electrodes
 from torchml.eeg.scalp import centred, flat_positions
 
@@ -115,3 +117,16 @@ def test_types_and_positions_come_from_the_names(names, types, placed):
     place_electrodes(raw)
     assert raw.ch_names == names and raw.get_channel_types() == types.split(",")
     assert sum(map(is_placed, raw.info["chs"])) == placed
+
+
+def test_without_positions_flat_noise_is_no_muscle_and_a_trace_of_blinks_is_no_eye():
+    random, blinks = np.random.default_rng(0), pulses(BLINKS, 0.08)
+    noise, tension = random.laplace(size=(2, len(blinks)))
+    hum = np.sin(2 * np.pi * 50 * RAW.times) + 0.2 * blinks
+    sources = [100 * blinks + noise[::-1], 5 * noise, np.diff(tension, prepend=0), hum]
+    info = mne.create_info(["E1", "E2", "E3", "E4", "VEOG"], RATE, ["eeg"] * 4 + ["eog"])
+    raw = mne.io.RawArray(1e-6 * np.array([*sources, blinks]), info)
+    ica = torchml.fit(torchml.FastICA(), raw)
+    ica.keep(unmixing=ica.whitening.colouring.norm(dim=1).reciprocal().diag())  # each channel is a source
+    *kinds, of_hum = classify(Decomposition(ica, raw, ica.columns, ica.evaluate(ica, raw)))["kind"]
+    assert kinds == ["eye", "other", "muscle"] and of_hum != "eye"

@@ -95,6 +95,12 @@ def test_sources_of_every_shape_at_once(n_rows):
     assert model.converged and torchml.amari_distance(model.unmixing, mixing) < 1 / n_rows**0.5
 
 
+def test_a_row_on_the_edge_of_a_cell_does_not_keep_a_short_fit_going():
+    generator = torch.Generator().manual_seed(3)
+    sources = torch.rand(400, 3, generator=generator).log() * torch.randn(400, 3, generator=generator).sign()
+    assert fitted(torchml.AdaptiveICA(max_iter=60), sources @ torch.randn(3, 3, generator=generator)).converged
+
+
 def test_an_adaptive_fit_resumes_exactly_and_is_saved(tmp_path):
     x = mixture("leu", 1000)[0]
     steps = len(list(torchml.AdaptiveICA().learn(Data.of(x), {})))

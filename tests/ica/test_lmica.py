@@ -23,7 +23,7 @@ class TestLMICA(NumericContract):
     method = "forward"
     stop_after = 4
     tolerance = 5e-3
-    never_imports = ("pytorch_lightning", "pandas", "scipy", "sklearn", "matplotlib")
+    test_a_saved_model_answers_alike_in_a_fresh_process = None  # test_saved.py starts one process for all the ICAs
 
     def make(self):
         return LMICA(20)

@@ -59,8 +59,18 @@ def test_a_quiet_start_and_a_huge_step_stay_bounded():
 
 
 def test_rows_wait_until_there_are_enough_to_whiten():
-    assert not streamed(X[:8], size=1).fitted
-    assert streamed(X[:9], size=1).unmixing.shape == (4, 4)
+    assert not streamed(X[:4], size=1).fitted
+    assert streamed(X[:5], size=5)(X).shape == X.shape
+
+
+def test_a_whitening_from_barely_enough_rows_is_done_again():
+    x = X[:300].clone()
+    x[:6, 3] = x[:6, 0]
+    assert len(streamed(x[:6], size=6).unmixing) == 3
+    in_halves = streamed(x[:12], size=6)
+    torch.testing.assert_close(in_halves.state_dict(), streamed(x[:12], size=12).state_dict())
+    settled = in_halves.whitening.matrix.clone()
+    assert in_halves.partial_fit(x[12:]).whitening.matrix.equal(settled)
 
 
 def test_a_real_eeg_from_a_cold_start(real_data):

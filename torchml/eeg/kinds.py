@@ -5,6 +5,7 @@ from typing import Any
 import mne
 import numpy as np
 import pandas as pd
+from scipy import signal
 
 from torchml.eeg import iclabel
 from torchml.eeg.convert import to_mne
@@ -15,9 +16,12 @@ ARTEFACTS = ("eye", "heart", "muscle", "line")
 SURE = 0.8  # ICLabel's probability that names an artefact: to remove brain activity is the worse mistake
 EOG_CORRELATION = 0.6  # an eye channel also picks up the frontal brain, and its components correlate less than this
 PHASE_LOCKING = 0.5  # to the heartbeat: MNE's own 0.3 also takes brain sources that carry a trace of the pulse
+RISING_SPECTRUM = 0.93  # MNE's score for a typical muscle's slope. Its own 0.5 takes all flat noise if slope is all.
+SLOW_SHARE = 0.2  # of a source's power, below EYE_HZ: with less, what correlates there is only a trace of it
 FEWEST_ELECTRODES = 8  # for a scalp map that ICLabel can read
 FOREHEAD = ("fp1", "fp2", "fpz", "af7", "af8")  # these stand in for an eye channel
 HEARTBEAT_HZ, MUSCLE_HZ = (8, 16), (7, 45)  # MNE's bands
+EYE_HZ = 10  # the top of the band in which MNE compares a source with an eye channel
 FEWEST_BEATS = 20  # with fewer, any source can seem to keep step
 COMPARED_SECONDS = 600  # hundreds of heartbeats and blinks, and MNE's methods are slow
 
@@ -55,13 +59,24 @@ def _by_mne(found: Decomposition, stand_in_for_iclabel: bool) -> list[tuple[str,
     verdicts = []
     if stand_in_for_iclabel:
         eyes = eyes or [name for name in found.names if site_of(name) in FOREHEAD]
-        verdicts.append(("muscle", _muscle(ica, raw), "MNE: the slope of the spectrum"))
+        muscles = _muscle(ica, raw, has_positions=found.scalp is not None)
+        verdicts.append(("muscle", muscles, "MNE: the slope of the spectrum"))
     if hearts or "mag" in raw:  # MNE makes a heart channel of the magnetometers
         verdicts.append(("heart", _heart(ica, raw, next(iter(hearts), None)), "MNE: in step with the heartbeat"))
     if eyes:
-        components, _ = ica.find_bads_eog(raw, ch_name=eyes, measure="correlation", threshold=EOG_CORRELATION)
-        verdicts.append(("eye", components, f"MNE: correlates with {', '.join(eyes)}"))
+        slow = [number for number in _eye(ica, raw, eyes) if _is_slow(found.sources[:, number], found.rate)]
+        verdicts.append(("eye", slow, f"MNE: correlates with {', '.join(eyes)}"))
     return verdicts
+
+
+def _eye(ica: Any, raw: Any, channels: list[str]) -> list[int]:
+    components, _ = ica.find_bads_eog(raw, channels, EOG_CORRELATION, h_freq=EYE_HZ, measure="correlation")
+    return components
+
+
+def _is_slow(source: np.ndarray, rate: float) -> bool:
+    frequencies, power = signal.periodogram(source, rate)
+    return power[frequencies <= EYE_HZ].sum() >= SLOW_SHARE * power.sum()
 
 
 def _heart(ica: Any, raw: Any, channel: str | None) -> list[int]:
@@ -73,8 +88,9 @@ def _heart(ica: Any, raw: Any, channel: str | None) -> list[int]:
     return components
 
 
-def _muscle(ica: Any, raw: Any) -> list[int]:
+def _muscle(ica: Any, raw: Any, has_positions: bool) -> list[int]:
     if raw.info["sfreq"] <= 2 * MUSCLE_HZ[1]:
         return []
-    components, _ = ica.find_bads_muscle(raw, l_freq=MUSCLE_HZ[0], h_freq=MUSCLE_HZ[1])
+    stricter = {} if has_positions else {"threshold": RISING_SPECTRUM}
+    components, _ = ica.find_bads_muscle(raw, l_freq=MUSCLE_HZ[0], h_freq=MUSCLE_HZ[1], **stricter)
     return components

@@ -26,6 +26,7 @@ class AdaptiveICA(DenseICA):
     Args:
         n_components: How many sources to find. By default, the rank of the data.
         tol: Stop when max|E[g(y) y^T] - I| is below this, for scores that were just fitted.
+            It counts as 1 / rows if it is less than that.
         max_iter: The most iterations.
         center: Whether to subtract the mean.
         robust: Whether to leave flat stretches and wild rows out of the fit. See `left_out`.
@@ -44,6 +45,10 @@ class AdaptiveICA(DenseICA):
         robust: bool = True,
     ) -> None:
         super().__init__(n_components, center, tol, max_iter, robust)
+
+    def tolerance(self, n_rows: int) -> float:
+        """A row that crosses into the next cell of a histogram makes the gradient jump by nearly its own share."""
+        return max(self.tol, 1 / n_rows)
 
     def first_weights(self, noise: Tensor) -> Tensor:
         """Near the white signals that are most like the channels. On EEG, a random start ends in poorer minima."""

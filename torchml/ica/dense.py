@@ -63,6 +63,10 @@ class DenseICA(LinearICA):
         """An orthogonal W to start from, given a matrix of standard normal noise."""
         return torch.linalg.qr(noise).Q
 
+    def tolerance(self, n_rows: int) -> float:
+        """The error below which a fit on so many rows has converged."""
+        return self.tol
+
     def warm_up(self, white: Data) -> list[Stage]:
         """What runs before `iterate` gets all the rows: rough directions need no more than samples of them."""
         enough = max(FEWEST_ROWS_A_SIGNAL * white.n_features, FEWEST_ROWS)
@@ -72,10 +76,11 @@ class DenseICA(LinearICA):
 
     def main_stages(self, white: Data) -> list[Stage]:
         """The turns on all the rows. Each runs only if the one before it has not reached `tol`."""
-        exact = Stage(self.iterate, len(white), self.error_name, self.tol, self.max_iter, white.dtype)
+        tol = self.tolerance(len(white))
+        exact = Stage(self.iterate, len(white), self.error_name, tol, self.max_iter, white.dtype)
         if white.dtype == torch.float32:
             return [exact]
-        return [exact._replace(tol=max(self.tol, self.float32_tol), dtype=torch.float32), exact]
+        return [exact._replace(tol=max(tol, self.float32_tol), dtype=torch.float32), exact]
 
     def steps(self, data: Data, state: State) -> Steps:
         data = self.usable_rows(data, state)
@@ -84,6 +89,7 @@ class DenseICA(LinearICA):
             state.update(weights=self._start(before, data), warm=self.fitted, stage=-1, iteration=0)
         white = data.map(self.whitening)
         rough = [] if state["warm"] else self.warm_up(white)
+        tol = self.tolerance(len(white))
         copy = None
         for number, stage in enumerate([*rough, *self.main_stages(white)]):
             if number < state["stage"]:
@@ -93,7 +99,7 @@ class DenseICA(LinearICA):
             if copy is None or copy.dtype != stage.dtype:
                 copy = working_copy(white, stage.dtype)
             yield from self._run(stage, copy, state)
-            if number >= len(rough) and (state["error"] < self.tol or state["iteration"] >= self.max_iter):
+            if number >= len(rough) and (state["error"] < tol or state["iteration"] >= self.max_iter):
                 break
         assert copy is not None
         self._finish(copy, state)
@@ -134,7 +140,7 @@ class DenseICA(LinearICA):
         mixing = torch.linalg.solve(weights, self.whitening.colouring.double(), left=False)
         order, signs = arrange(mixing, skew)
         unmixing = (signs[:, None] * weights[order]) @ self.whitening.matrix.double()
-        self.keep(unmixing=unmixing, has_converged=state["error"] < self.tol)
+        self.keep(unmixing=unmixing, has_converged=state["error"] < self.tolerance(len(white)))
         if not self.converged:
             warnings.warn(f"{type(self).__name__} did not converge: {self.advice(state)}", stacklevel=1)
 

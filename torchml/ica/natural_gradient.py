@@ -17,7 +17,7 @@ from torchml.learned import empty
 from torchml.learner import State, Steps
 
 EVIDENCE_RATE = 0.05  # the weight of a batch in the running evidence for each source's sign
-ROWS_TO_START = 2  # for each feature: fewer would whiten badly, or lose a direction for good
+ROWS_TO_SETTLE = 2  # for each feature: fewer whiten badly, or lose a direction, so their whitening is done again
 LARGEST_GAIN = 1e3  # of a source over the first whitening, or a dead channel's weights would grow without end
 
 
@@ -56,7 +56,7 @@ class NaturalGradientICA(DenseICA):
         self.solver = one_of("solver", solver, ("lbfgs", "fixed"))
         self.step_size = positive("step_size", step_size)
         self.sign_evidence = empty()  # its running mean, for `partial_fit`
-        self._waiting: Tensor | None = None  # the first rows of a stream, until there are enough to whiten
+        self._waiting: Tensor | None = None  # the first rows of a stream, until there are enough to settle on
 
     def warm_up(self, white: Data) -> list[Stage]:
         if self.solver == "fixed":
@@ -74,6 +74,10 @@ class NaturalGradientICA(DenseICA):
             return fixed_steps(white, state, family, self.step_size)
         return lbfgs_steps(white, state, family, tol)
 
+    def steps(self, data: Data, state: State) -> Steps:
+        self._waiting = None  # or a later `partial_fit` would start over from those rows
+        return super().steps(data, state)
+
     def advice(self, state: State) -> str:
         if state.get("solver", {}).get("diverged"):
             return f"the loss rose with step_size={self.step_size:g}. Lower it"
@@ -87,23 +91,24 @@ class NaturalGradientICA(DenseICA):
         """
         with self.learning_from(batch) as data:
             x = _moving_rows(data[:])
-            if not self.fitted:
+            if not self.fitted or self._waiting is not None:
                 x = self._start_stream(x)
             if len(x):
                 self._track(x.to(self.unmixing.dtype))
         return self
 
     def _start_stream(self, x: Tensor) -> Tensor:
-        """Whiten, if enough rows have come by now, and give them. Until then, give none."""
+        """Whiten by all the rows so far, and give them. While they are too few for that, give none."""
         if self._waiting is not None:
             x = torch.cat([self._waiting.to(x), x])
-        if len(x) <= ROWS_TO_START * (self.n_components or x.shape[1]):
+        size = self.n_components or x.shape[1]
+        if len(x) <= size:
             self._waiting = x.clone()
             return x[:0]
-        self._waiting = None
         data = Data.of(x)
         self.whitening.fit_to(kept_rows(data, screen(data, self.robust)))
-        self.keep(unmixing=self.whitening.matrix)
+        self.keep(unmixing=self.whitening.matrix, sign_evidence=empty())
+        self._waiting = x.clone() if len(x) <= ROWS_TO_SETTLE * size else None
         return x
 
     def _track(self, x: Tensor) -> None:

@@ -75,7 +75,7 @@ class Sources:
 def without(
     model: nn.Module, recording: Any, components: Sequence[int], above: float = 0, filtered: bool = False
 ) -> Data:
-    """A recording less some components. Rows with a gap, and flat or wild ones, are left as they are.
+    """A recording less some components. Rows with a gap, flat ones and glitches are left as they are.
 
     The rows are computed as they are read, by `.blocks()` or `.collect()`.
 
@@ -91,7 +91,7 @@ def without(
     ica.remove(ica.whitening.mean, chosen)  # which checks the numbers
     unmixing, mixing = ica.unmixing[chosen].double(), ica.mixing[:, chosen].double()
     data = _with_bad_spans(model, recording)
-    spans = screen(data, ica.robust)
+    spans = _faults(data, ica, chosen)
     if high_pass and filtered:
         data = _filtered(high_pass, data, spans)
     slow = HighPass(above, high_pass.rate) if high_pass and above and chosen else None
@@ -109,6 +109,19 @@ def blanked(data: Data, spans: list[Span]) -> Data:
     if not spans:
         return data
     return _marked(data, spans).map(_blank).named(data.columns).measured_in(data.units)
+
+
+def _faults(data: Data, ica: ICA, components: list[int]) -> list[Span]:
+    """The stretches that are no use to a fit, less the wild ones that are only events of those components.
+
+    A short recording may hold too few blinks or beats to show that they recur, but the model knows their direction.
+    """
+    spans = screen(data, ica.robust)
+    if not any(span.reason == "wild" for span in spans):
+        return spans
+    rest = data.map(lambda x: ica.remove(x, components))
+    is_sound = outside(screen(rest), len(data))
+    return [span for span in spans if span.reason != "wild" or not is_sound[span.start : span.stop].all()]
 
 
 def _with_bad_spans(model: nn.Module, recording: Any) -> Data:
