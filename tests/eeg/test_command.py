@@ -98,7 +98,7 @@ def test_each_subject_gets_its_own_model_even_without_positions_or_in_epochs(tmp
     for path, recording in zip(paths, [RAW, unplaced, mne.make_fixed_length_epochs(RAW, 4)], strict=True):
         path.parent.mkdir(exist_ok=True)
         recording.save(path)
-    run("ica", *paths, "--components", 6, "--ignore", "fp2", "--method", "fastica", "--out", tmp_path / "run")
+    run("ica", *paths, "--components", 6, "--ignore", "fp2", "--out", tmp_path / "run")
     subjects = pd.read_csv(tmp_path / "run/subjects.csv")
     assert subjects["subject"].tolist() == ["one_eeg_raw", "two_eeg_raw", "two_eeg_epo"]
     assert subjects["eye"].tolist() == [0, 0, 0]

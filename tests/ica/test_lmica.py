@@ -117,7 +117,8 @@ def test_compiling_gives_the_same_model_and_needs_no_compiler(monkeypatch, compi
     monkeypatch.setattr("torchml.data.CPU_BLOCK", 36 * kernels.TILE)
     torch.compiler.reset()
     absent = {"cpp.cxx": (None, "/no/such/compiler"), "force_disable_caches": True}
-    with torch._inductor.config.patch({} if compiler else absent):
+    quick = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}  # probes and headers take most of the time
+    with torch._inductor.config.patch(quick if compiler else quick | absent):
         found = torchml.fit(copy.deepcopy(expected), x)
     for ours, theirs in zip(found.layers, expected.layers, strict=True):
         torch.testing.assert_close(ours.angles, theirs.angles, atol=0.02, rtol=0)

@@ -21,7 +21,8 @@ print(*{module.partition(".")[0] for module in sys.modules})
 def test_saved_icas_answer_alike_in_a_fresh_process_without_heavy_imports(tmp_path):
     x, expected = mixture("lleu")[0], {}
     torch.save(x, tmp_path / "rows.pt")
-    for ica in torchml.NaturalGradientICA(), torchml.FastICA(), torchml.AdaptiveICA(), torchml.LMICA(20):
+    dense = torchml.NaturalGradientICA(), torchml.FastICA(), torchml.AdaptiveICA()
+    for ica in *dense, torchml.LMICA(20), torchml.Whitening():
         path = tmp_path / f"{type(ica).__name__}.safetensors"
         torchml.save(fitted(ica, x), path)
         assert_same_state(torchml.load(path), ica)

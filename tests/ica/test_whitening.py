@@ -12,6 +12,7 @@ from tests.ica.signals import fitted, mixture
 
 class TestWhitening(NumericContract):
     method = "forward"
+    test_a_saved_model_answers_alike_in_a_fresh_process = None  # test_saved.py starts one process for all the ICAs
 
     def make(self):
         return torchml.Whitening()
