@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from torchml import Forecaster
 from torchml.forecast.backtest import backtest
+from torchml.forecast.cycles import choose_periods, find_periods
 
 WEEK = np.array([53.0, 54, 55, 54, 53, 42, 39])
 NEXT_WEEK = np.roll(WEEK, -1)
@@ -94,6 +95,56 @@ def test_a_forecast_stays_near_the_data(history):
     assert (0.9 * history.max() < forecast).all() and (forecast < 2.1 * history.max()).all()
 
 
+@pytest.mark.parametrize("at", [[397], [395], [300, 340], [390, 391, 392]])
+def test_outliers_feign_no_cycle(at):
+    history = days()
+    history[at] = 500
+    assert find_periods(torch.tensor(history)) == [7]
+
+
+def test_a_sharp_peak_that_recurs_is_a_cycle():
+    history = np.random.default_rng(0).normal(size=400) + 500 * (np.arange(400) % 40 == 5)
+    assert find_periods(torch.tensor(history)) == [40]
+    assert not fitted(history[:140], 7, periods=40).accidents(history).outliers.any()
+
+
+def test_noise_does_not_overrule_the_calendar():
+    noise = torch.tensor(np.random.default_rng(0).normal(size=(60, 110)))
+    assert all(choose_periods(each, [7]) == [7] for each in noise)
+
+
+@pytest.mark.parametrize("usual", [np.array([10.0, 11, 9, 10, 10, 11, 10]), np.resize([0.0, 0, 1, 0, 0, 0, 2, 0], 99)])
+@pytest.mark.parametrize("periods", [None, 7])
+def test_a_gross_value_is_set_aside_in_a_short_or_sparse_series(usual, periods):
+    history = usual.copy()
+    history[-3] = 99_999
+    model = fitted(history, 7, periods=periods)
+    assert outlook(model, history)[2].max() < 3 * usual.max()
+    assert model.accidents(history).outliers[:, 0].nonzero().tolist() == [[len(usual) - 3]]
+
+
+@pytest.mark.parametrize("latest", [[50], [50, 0], [53, 49, 48], []])
+def test_an_interval_stays_near_the_data_after_a_flat_stretch(latest):
+    history = np.r_[np.zeros(60), latest]
+    forecast, _, upper = outlook(fitted(history, 7, periods=7), history)
+    assert forecast.max() <= 1.2 * history.max() + 1e-20 and upper.max() <= 4 * history.max() + 1e-20
+
+
+def test_a_level_that_is_two_values_old_may_be_taken_back():
+    history = days(120)
+    history[-2:] += 1000
+    forecast, lower, _ = outlook(fitted(history, 7), history)
+    assert forecast.min() > 1000 and lower.max() < 60
+
+
+def test_an_input_far_beyond_its_past_does_not_blow_the_forecast_up():
+    random = np.random.default_rng(0)
+    budget = random.choice([2, 2.5, 3], 100)
+    history = np.stack([np.exp(2 * budget + random.normal(0, 0.02, 100)), budget], 1)
+    forecast = fitted(history, 2, known_inputs=1).forecast(history, future=np.array([[3.0], [250]]))
+    assert forecast[0] < forecast[1] < 10 * forecast[0]
+
+
 def months(n):
     return np.resize(YEAR, n) + np.random.default_rng(0).normal(0, 4, n)
 
@@ -120,7 +171,8 @@ def test_a_seasonal_product_has_its_season_and_its_closed_days_a_year_ahead():
 
 def test_counts_stay_at_zero_or_above_and_other_series_need_not():
     counts = np.random.default_rng(0).poisson(np.linspace(100, 3, 200)).astype(float)
-    assert min(each.min() for each in outlook(fitted(counts, 30), counts)) == 0
+    forecast, lower, upper = outlook(fitted(counts, 30), counts)
+    assert forecast.min() == lower.min() == 0 and upper.min() > 1
     assert fitted(counts - 20, 30).forecast(counts - 20).max() < -10
 
 

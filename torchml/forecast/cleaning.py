@@ -15,6 +15,8 @@ NEARBY = 9  # steps whose size excuses a jump, so that a burst or fast growth is
 LARGE_SHARE = 0.1  # of the steps lie above the usual large one
 STEPS_OF_A_SPIKE = 4  # that one outlier spoils: its rise and fall, and those a cycle later
 MOST_SHIFTS = 4  # more jumps than this belong to the series, as the refills of a tank do
+GROSS = 20.0  # ranges of the other values, beyond which a lone value is an outlier in any series
+VALUES_PER_GROSS, FEWEST_OTHERS = 30, 4
 RESOLUTION = 1e-5  # of the level: a smaller jump is rounding
 
 
@@ -22,7 +24,7 @@ class Cleaned(NamedTuple):
     history: History
     outliers: Tensor  # (rows, steps), True where a value was replaced
     shifts: Tensor  # (rows, steps), True at the first step of a new level
-    doubt: Tensor  # (rows, 1): how far the last value lay from its replacement. It may yet prove a shift.
+    doubt: Tensor  # (rows, 1): how far off the level is, if a last outlier proves a shift or a last shift an outlier
 
 
 def clean(x: Tensor, periods: Sequence[float]) -> Cleaned:
@@ -35,14 +37,15 @@ def clean(x: Tensor, periods: Sequence[float]) -> Cleaned:
     tensor([51., 52., 51., 52., 51., 52.])
     """
     period = shortest(periods)
-    observed = ~x.isnan()
+    given, observed = x.nan_to_num(0), ~x.isnan()
     seen = observed.cumsum(1) > 0
+    gross = _gross(given.detach(), observed, periods)
+    observed = observed & ~gross
     has_step = observed & delayed(observed, 1)
-    given = x.nan_to_num(0)
     filled = interpolate(given, observed, _usual_steps(given, has_step, period).cumsum(1))
 
     surprises, jumps = _jumps(History(filled.detach(), seen), periods)
-    outliers = _outliers(surprises, jumps) & observed
+    outliers = (_outliers(surprises, jumps) & observed) | gross
     beside_outlier = outliers | delayed(outliers, 1)
     usual_steps = _usual_steps(given, has_step & ~jumps & ~beside_outlier, period)
     shifts = _shifts((_steps(filled) - usual_steps).detach().where(~beside_outlier, 0), jumps & ~beside_outlier)
@@ -51,6 +54,8 @@ def clean(x: Tensor, periods: Sequence[float]) -> Cleaned:
     mended = torch.where(never_negative, mended.clamp(min=0), mended)
     level = _at_latest_level(mended, usual_steps, shifts, never_negative)
     doubt = (given - mended).where(outliers, 0)[:, -1:]
+    if x.shape[1] > 2:  # two values at a new level may yet be taken back
+        doubt = doubt + (mended - level)[:, -3:-2].where(shifts[:, -2:-1], 0)
     return Cleaned(History(level, seen), outliers, shifts, doubt)
 
 
@@ -67,6 +72,22 @@ def interpolate(values: Tensor, known: Tensor, course: Tensor) -> Tensor:
     share = (steps - before).to(values.dtype) / (after - before).clamp(min=1)
     between = course + distance.gather(1, before).lerp(distance.gather(1, after), share)
     return values.where(known, between.where(is_inside, values.gather(1, after)))
+
+
+def _gross(values: Tensor, observed: Tensor, periods: Sequence[float]) -> Tensor:
+    """Lone values far outside the range of the rest. They show where a series is too short or sparse to judge jumps."""
+    n_suspects = 1 + (values != 0).sum(1, keepdim=True) // VALUES_PER_GROSS
+    deepest = min(2 + values.shape[1] // VALUES_PER_GROSS, values.shape[1])
+    both_ways = torch.stack([values, -values])
+    largest = both_ways.where(observed, -torch.inf).topk(deepest, dim=2).values
+    ends = largest.gather(2, n_suspects.clamp(max=deepest - 1).expand(2, -1, -1))
+    extent = ends.sum(0)
+    can_tell = (extent > 0) & (observed.sum(1, keepdim=True) > FEWEST_OTHERS)
+    excess = (both_ways - ends).amax(0).where(observed & can_tell, 0)
+    is_gross = can_tell & (excess > GROSS * extent)
+    for lag in {-1, 1, *_lags_of_same_phase(periods)}:  # a new level, or a peak that recurs
+        is_gross = is_gross & (delayed(excess, lag) < excess / GROSS)
+    return is_gross
 
 
 def _steps(values: Tensor) -> Tensor:

@@ -60,6 +60,7 @@ class Effects(Learned):
 
         observed = ~y.isnan()
         size = _size(y)
+        inputs = _near_the_past(inputs, n_steps)
         usual = mean_where(inputs[:, :n_steps], observed[..., None], dim=1)
         added, logarithms = ((inputs - usual) @ coefficients[..., None])[..., 0]
         factors = logarithms.exp().where(multiplies, 1)
@@ -114,6 +115,13 @@ def _relative(inputs: Tensor, past: Tensor) -> Tensor:
     """Over their largest past size, so that a flag stays a flag and the prices of all products are alike."""
     largest = past.abs().amax(1, keepdim=True)
     return inputs / torch.where(largest > 0, largest, inputs.abs().amax(1, keepdim=True) + TINY)
+
+
+def _near_the_past(inputs: Tensor, n_steps: int) -> Tensor:
+    """An effect is followed for one range beyond what was seen, so a mistyped price cannot blow a forecast up."""
+    lowest, highest = inputs[:, :n_steps].amin(1, keepdim=True), inputs[:, :n_steps].amax(1, keepdim=True)
+    margin = torch.where(highest > lowest, highest - lowest, 1)
+    return inputs.clamp(lowest - margin, highest + margin)
 
 
 def _is_closed(inputs: Tensor, closes: Tensor) -> Tensor:

@@ -116,8 +116,7 @@ class Predictor(Learned):
 
         if coverage is not None:
             offsets = self.intervals(as_runs(readings.signs, n_columns), coverage)
-            lower, upper = answers + readings.scale * as_rows(offsets)
-            # If the last value was taken for an outlier, it may yet be the first of a new level.
+            lower, upper = guards.within_reach(answers + readings.scale * as_rows(offsets), answers[0], history)
             ends = torch.stack([lower + cleaned.doubt.clamp(max=0), upper + cleaned.doubt.clamp(min=0)])
             answers = torch.cat([answers, ends])
         closed = guards.closed_phases(History(as_rows(runs[..., :n_columns]), history.seen), self.cycles, self.horizon)
@@ -125,7 +124,7 @@ class Predictor(Learned):
             answers, closed = answers * explained.factors + explained.offsets, closed | explained.closed
         answers = as_runs(answers.where(~closed, 0), n_columns)
         has_negatives = (runs[..., :n_columns] < 0).any(1, keepdim=True)
-        return torch.where(has_negatives | self.blend.signed, answers, answers.clamp(min=0))
+        return torch.where(has_negatives | self.blend.signed, answers, guards.not_negative(answers))
 
     def _cleaned(self, runs: Tensor, future: Tensor) -> tuple[Cleaned, Explained | None]:
         rows = as_rows(runs[..., : self.n_columns])

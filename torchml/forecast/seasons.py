@@ -14,6 +14,7 @@ EVIDENCE = 0.1  # that a step gives for a memory. Errors of neighbouring steps a
 NEIGHBOURS = 3  # harmonics over which signal and noise are averaged
 FAINT = 0.25  # below a factor of this, a step says little about the level
 CLEARLY_BETTER = 0.9
+FEWEST_NOT_ZERO = 4  # values: a sale or two make no season
 LEAST_LEVEL = 1e-3  # of the mean, for a ratio to the level to be taken
 
 
@@ -37,6 +38,7 @@ def decompose(history: History, periods: Sequence[float], horizon: int) -> Seaso
     factors = values.new_ones(len(values), horizon)
     offsets = torch.zeros_like(factors)
     clarity = history.seen.to(values.dtype)  # how much each step says of the level
+    is_active = (history.seen & (values != 0)).sum(1, keepdim=True) >= FEWEST_NOT_ZERO
     for period in periods:
         if n_steps < steps_needed(period):
             break
@@ -46,7 +48,7 @@ def decompose(history: History, periods: Sequence[float], horizon: int) -> Seaso
             multiplies = multiplies & ~_adds(History(values - level, history.seen), unit, round(period))
         unit = unit.where(multiplies, 1)
         swings = _usual_swings((values - level) / unit, unit * clarity, period, horizon)
-        swings = swings.where(history.lengths >= steps_needed(period), 0)
+        swings = swings.where(is_active & (history.lengths >= steps_needed(period)), 0)
         factor = (1 + swings).clamp(min=0).where(multiplies, 1)
         offset = swings.where(~multiplies, 0)
 
