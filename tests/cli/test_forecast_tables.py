@@ -49,6 +49,7 @@ def test_a_wide_table_is_forecast_whole_and_its_model_serves_other_series(shell)
     [
         (lambda table: table.assign(shop=np.repeat([3, 17, 18], 60)), ["shop"]),
         (lambda table: table.assign(shop=np.repeat([3, 17, 18], 60)).sort_values("ds"), ["shop"]),
+        (lambda table: table.assign(shop=np.repeat([3, 17, 18], 60))[["ds", "y", "shop"]], ["shop"]),
         (lambda table: pd.concat([table.assign(item="x"), table.assign(item="y")]), ["shop", "item"]),
         (lambda table: table[:60].assign(shop=np.resize(["sun", "rain"], 60)), []),
     ],
@@ -57,6 +58,30 @@ def test_the_ids_are_found(tmp_path, change, ids):
     change(long()).to_csv(tmp_path / "in.csv", index=False)
     layout = files.SeriesLayout.find(files.read_table(tmp_path / "in.csv"), 1, None, None, None, None)
     assert (layout.ids, layout.columns) == (ids, ["y"])
+
+
+@pytest.mark.parametrize(("times", "following"), [(range(2001, 2021), 2021), (DAYS[:20].astype(str), "2023-01-21")])
+def test_a_table_may_have_a_row_for_each_series(shell, times, following):
+    found = forecast(shell, long(times).pivot(index="shop", columns="ds", values="y").reset_index(), "--no-backtest")
+    assert found.set_index("shop")["forecast"].to_dict() == pytest.approx(LEVELS, rel=0.4)
+    assert set(found["time"]) == {following}
+    shell.succeeds("apply run in.csv --out again")
+    pd.testing.assert_frame_equal(pd.read_csv("again/forecast.csv", dtype={"shop": str}), found)
+
+
+def test_a_model_of_a_long_table_serves_a_wide_one(shell):
+    forecast(shell, long(), "--no-backtest")
+    long().pivot(index="ds", columns="shop", values="y").to_csv("wide.csv")
+    shell.succeeds("apply run wide.csv --out again")
+    assert pd.read_csv("again/forecast.csv")["forecast"].tolist() == pytest.approx([10, 100, 1000], rel=0.3)
+
+
+@pytest.mark.parametrize(("others", "horizon", "known"), [(["B"], 5, ["B"]), (["B", "C", "rare"], 1, [])])
+def test_inputs_are_told_from_series_that_outlast_another(tmp_path, others, horizon, known):
+    table = long().pivot(index="ds", columns="shop", values="y").assign(rare=np.arange(60) % 7 // 6)
+    table[others].assign(y=table["007"][:55]).to_csv(tmp_path / "in.csv")
+    layout = files.SeriesLayout.find(files.read_table(tmp_path / "in.csv"), horizon, None, None, None, None)
+    assert (layout.known, layout.wide) == (known, not known)
 
 
 def test_days_keep_their_zone_across_summer_time(shell):

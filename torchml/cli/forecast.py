@@ -99,7 +99,7 @@ def _read_as_trained(file: Path, reading: Reading, notes: dict[str, Any], horizo
     layout = files.SeriesLayout.remembered(notes, table)
     say(table.describe(layout.used))
     series, _ = files.read_series(table, layout, horizon)
-    if layout.time and series.calendar.step != notes["step"]:
+    if (layout.time or layout.across) and series.calendar.step != notes["step"]:
         raise InputError(
             f"the model was trained on steps of {notes['step']}, and {file} has steps of "
             f"{series.calendar.step}: train another model on it"

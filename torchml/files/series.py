@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from torchml.errors import InputError
-from torchml.files.series_ids import id_columns, step_column
+from torchml.files.series_ids import id_columns, row_names, step_column, time_headers, times_of_headers
 from torchml.files.table import Table, listed
 from torchml.files.timeline import read_times, time_columns
 from torchml.forecast.days_off import with_holidays
@@ -22,6 +22,8 @@ MOST_FOUND_INPUTS = 10  # more columns that outlast the series are other series
 MOST_LEVELS = 12  # of a flag or a category
 FLAGS = {"every": "--every", "aggregate": "--aggregate", "ids": "--id", "time": "--time", "holidays": "--holidays"}
 
+Rows = tuple[pd.DataFrame, list[str], list[str]]  # one for each value, then their id columns and their known inputs
+
 
 @dataclass(frozen=True)
 class SeriesLayout:
@@ -31,6 +33,7 @@ class SeriesLayout:
     time: list[str]
     has_header: bool = True
     wide: bool = False
+    across: bool = False  # each row is a series, and the `columns` are its times
     ids: list[str] = field(default_factory=list)
     known: list[str] = field(default_factory=list)  # the inputs that go on into the future
     levels: dict[str, list[str]] = field(default_factory=dict)  # of the inputs that are categories
@@ -45,15 +48,16 @@ class SeriesLayout:
     ) -> "SeriesLayout":
         """Each option names columns or says "none". One that is None is found in the table."""
         targets, helpers = _named(table, column) or [], _named(table, inputs)
-        clock = _named(table, time)
+        clock, keys = _named(table, time), _named(table, ids)
+        if clock is None and not targets and (headers := time_headers(table)):
+            return cls(headers, [], across=True, ids=keys or row_names(table, headers))
         if clock is None:
             clock = time_columns(table) or step_column(table, targets)
         clock = [name for name in clock if name not in targets]
-        keys = _named(table, ids)
         if keys is None:
             keys = id_columns(table, clock, without=targets + (helpers or []))
         others = [name for name in table.features if name not in [*clock, *keys, *(helpers or [])]]
-        targets = targets or _targets(table, others, clock, keys)
+        targets = targets or _targets(table, others, clock, keys, horizon)
         if len(targets) > 1:
             if keys or helpers:
                 raise InputError(f"{table.path}: with --id or --inputs, give --column one of {listed(targets, 30)}")
@@ -71,16 +75,25 @@ class SeriesLayout:
     def remembered(cls, notes: dict[str, Any], table: Table) -> "SeriesLayout":
         """The layout in a model's `notes`, with the names that `table` has for its columns."""
         layout = cls(**{each.name: notes[each.name] for each in fields(cls) if each.name in notes})
+        if layout.is_of_many and (headers := time_headers(table)):
+            ids = [name for name in layout.ids if name in table.names] or row_names(table, headers)
+            return replace(layout, columns=headers, time=[], ids=ids, wide=False, across=True)
         lost_header = layout.has_header and not table.has_header
-        clock = time_columns(table) if lost_header else _matched(table, layout.time)
+        clock = time_columns(table) if lost_header or layout.across else _matched(table, layout.time)
         ids = [name for name in layout.ids if name in table.names]
         ids = ids or id_columns(table, clock, without=[*layout.columns, *layout.known])
         numeric = [name for name in table.numeric if name not in [*clock, *ids, *layout.known]]
-        is_another = len(layout.columns) == len(numeric) == 1 and layout.columns[0] not in table.names
-        if numeric and (layout.wide or is_another):
-            return replace(layout, columns=numeric, time=clock, ids=ids, wide=len(numeric) > 1)
+        is_another = len(layout.columns) == 1 and layout.columns[0] not in table.names
+        is_plain = len(numeric) == 1 or (layout.is_of_many and not ids)
+        if numeric and (layout.wide or layout.across or (is_another and is_plain)):
+            return replace(layout, columns=numeric, time=clock, ids=ids, wide=len(numeric) > 1, across=False)
         matched = _matched(table, layout.columns) if table.has_header == layout.has_header else None
         return replace(layout, columns=matched or table.match(layout.columns), time=clock, ids=ids)
+
+    @property
+    def is_of_many(self) -> bool:
+        """Whether its model suits any table of series, as it needs no inputs."""
+        return (self.wide or self.across or bool(self.ids)) and not self.known
 
     @property
     def used(self) -> list[str]:
@@ -89,6 +102,24 @@ class SeriesLayout:
 
 def read_series(table: Table, layout: SeriesLayout, horizon: int) -> tuple[Series, SeriesLayout]:
     """The series with `horizon` steps of their known inputs, and the layout with the holidays that were found."""
+    rows, keys, known = _rows_across(table, layout) if layout.across else _rows_down(table, layout)
+    with _naming_flags():
+        series = repair(rows, layout.every, layout.aggregate, keys, known, horizon)
+        if layout.holidays is None:
+            return series, layout
+        series, holiday_names = with_holidays(series, layout.holidays, layout.holiday_names)
+    return series, replace(layout, holiday_names=holiday_names)
+
+
+def _rows_across(table: Table, layout: SeriesLayout) -> Rows:
+    ids = {name: table.texts(name) for name in layout.ids} or {WIDE_ID: table.rows}
+    columns = {name: np.repeat(np.asarray(texts), len(layout.columns)) for name, texts in ids.items()}
+    times = times_of_headers(table, layout.columns).take(np.tile(np.arange(len(layout.columns)), len(table)))
+    values = table.numbers(layout.columns, gaps=True).ravel()
+    return pd.DataFrame({WIDE_VALUE: values} | columns, times), list(ids), []
+
+
+def _rows_down(table: Table, layout: SeriesLayout) -> Rows:
     ids = {name: table.texts(name) for name in layout.ids}
     rows = pd.DataFrame(table.numbers(layout.columns, gaps=True), columns=layout.columns)
     times = read_times(table, layout.time)
@@ -103,14 +134,7 @@ def read_series(table: Table, layout: SeriesLayout, horizon: int) -> tuple[Serie
     if layout.wide:
         names = np.repeat(layout.columns, len(rows))
         rows = pd.DataFrame({WIDE_VALUE: rows.to_numpy().T.ravel(), WIDE_ID: names}, rows.index.take(_tiled(rows)))
-
-    with _naming_flags():
-        keys = [WIDE_ID] if layout.wide else layout.ids
-        series = repair(rows, layout.every, layout.aggregate, keys, list(known), horizon)
-        if layout.holidays is None:
-            return series, layout
-        series, holiday_names = with_holidays(series, layout.holidays, layout.holiday_names)
-    return series, replace(layout, holiday_names=holiday_names)
+    return rows, [WIDE_ID] if layout.wide else layout.ids, list(known)
 
 
 @contextmanager
@@ -139,7 +163,7 @@ def _matched(table: Table, names: list[str]) -> list[str]:
     return [table.column(name) for name in names]
 
 
-def _targets(table: Table, others: list[str], clock: list[str], ids: list[str]) -> list[str]:
+def _targets(table: Table, others: list[str], clock: list[str], ids: list[str], horizon: int) -> list[str]:
     """Every column of numbers is a series, unless one alone stops before the last rows and the rest are inputs."""
     numeric = [name for name in others if name in table.numeric]
     if not numeric:  # a series may look like a counter
@@ -149,9 +173,15 @@ def _targets(table: Table, others: list[str], clock: list[str], ids: list[str]) 
     if len(numeric) == 1:
         return numeric
     stopped = [name for name in numeric if _future_rows(table, name, clock).any()]
+    if len(stopped) != 1:
+        return numeric
     rest = [name for name in numeric if name not in stopped]
-    has_flag = any(table.typed([name])[name].nunique() <= 2 for name in rest[:MOST_FOUND_INPUTS])
-    return stopped if len(stopped) == 1 and (ids or has_flag) else numeric
+    if ids or len(rest) > MOST_FOUND_INPUTS:
+        return stopped if ids else numeric
+    n_levels = table.typed(rest).nunique()
+    are_flags = (n_levels == 2).sum() > (n_levels > MOST_LEVELS).sum() / 2
+    fills_horizon = _future_rows(table, stopped[0], clock).sum() == horizon > 1
+    return stopped if are_flags or fills_horizon else numeric
 
 
 def _future_rows(table: Table, target: str, clock: list[str]) -> np.ndarray:

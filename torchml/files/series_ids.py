@@ -11,6 +11,8 @@ from torchml.files.timeline import read_times
 
 SERIES_NAME = re.compile(r"(unique|series|item|ts)[\W_]?(id|name)|series", re.I)
 STEP_NAME = re.compile(r"ds|t|time|step|period|(time|step)[\W_]?(idx|index)", re.I)
+TIME_HEADER = re.compile(r"(1[89]|2[01])\d\d(-\d\d(-\d\d)?( 00:00:00)?)?|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?")
+FEWEST_TIME_HEADERS = 3
 FEW_REPEATS = 0.03  # of the rows, as from a clock that goes back or a row that was saved twice
 MOST_CANDIDATES, MOST_IDS = 6, 3
 LEAST_PRESENT = 0.3  # of the times, for a number to be an id and not an amount
@@ -29,6 +31,23 @@ def step_column(table: Table, without: list[str]) -> list[str]:
                 has_labels = bool(table.named("category", "identifier"))  # without those, a counter that wraps
                 return [name] if has_labels or STEP_NAME.fullmatch(name) else []
     return []
+
+
+def time_headers(table: Table) -> list[str]:
+    """The columns whose names are years or dates, if the table has a row for each series."""
+    names = [name for name in table.names if TIME_HEADER.fullmatch(name)]
+    return names if len(names) >= FEWEST_TIME_HEADERS else []
+
+
+def times_of_headers(table: Table, names: list[str]) -> pd.Index:
+    return read_times(Table.of(table.path, pd.DataFrame({"time": names})), ["time"])
+
+
+def row_names(table: Table, headers: list[str]) -> list[str]:
+    """The first column that names each row, or else all the labels together."""
+    others = [name for name in table.names if name not in [*headers, *table.choose(table.reading.ignore)]]
+    labels = [name for name in others if not table.is_numeric(name)] or others
+    return [name for name in labels if _labels(table, name).is_unique][:1] or labels
 
 
 def id_columns(table: Table, clock: list[str], without: list[str]) -> list[str]:
@@ -59,11 +78,14 @@ def _candidates(table: Table, names: list[str], n_times: int, has_target: bool) 
     """Labels first, and then whole numbers, such as a store's, each of which is there at many of the times."""
     labels = [name for name in names if table.kinds[name] in ("category", "identifier", "text")]
     numeric = [name for name in names if table.kinds[name] in ("measurement", "counter") and table.is_numeric(name)]
-    for name in numeric if has_target else numeric[:-1]:
-        values = table.numbers([name], gaps=True)[:, 0]
-        if (values % 1 == 0).all() and len(values) / len(np.unique(values)) >= LEAST_PRESENT * n_times:
-            labels.append(name)
-    return labels[:MOST_CANDIDATES]
+    codes = [name for name in numeric if _could_be_id(table.numbers([name], gaps=True)[:, 0], n_times)]
+    if codes == numeric and not has_target:  # the last is left for the values
+        codes = codes[:-1]
+    return [*labels, *codes][:MOST_CANDIDATES]
+
+
+def _could_be_id(values: np.ndarray, n_times: int) -> bool:
+    return bool((values % 1 == 0).all()) and len(values) / len(np.unique(values)) >= LEAST_PRESENT * n_times
 
 
 def _labels(table: Table, name: str) -> pd.Series:

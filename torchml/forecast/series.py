@@ -91,7 +91,9 @@ class Series:
         return ids.assign(**{name: np.asarray(values) for name, values in columns.items()})
 
     def title(self, number: int) -> str:
-        return ", ".join(map(str, self.ids.iloc[number])) if self.ids.shape[1] else self.name
+        """Its ids. A number says little alone, so it follows its column's name."""
+        ids = self.ids.iloc[number].astype(str).items()
+        return ", ".join(f"{name} {text}" if str(text).isdigit() else str(text) for name, text in ids) or self.name
 
     def describe(self) -> Iterator[str]:
         first, last = self.labels(self.times(np.array([self.starts.min(), (self.starts + self.lengths).max() - 1])))

@@ -61,10 +61,11 @@ def outlooks(courses: Iterable[Course], coverage: float) -> Figure:
     for number, course in enumerate(courses, 1):
         axes = made.add_subplot(n_rows, n_columns, number)
         past, future = np.split(course.times, [len(course.history)])
-        axes.plot(past, course.history, color=DATA, linewidth=1, marker=_marker(past), label="history")
-        if course.outliers.any():
-            axes.plot(past[course.outliers], course.history[course.outliers], "x", color=OUTLIER, label="outlier")
+        ordinary = np.where(course.outliers, np.nan, course.history)
+        axes.plot(past, ordinary, color=DATA, linewidth=1, marker=_marker(past), label="history")
         _draw_forecast(axes, future, course.forecast, course.lower, course.upper, coverage)
+        if course.outliers.any():
+            _draw_outliers(axes, past[course.outliers], course.history[course.outliers])
         steps = "step" if len(future) == 1 else f"{len(future):,} steps"
         _finish(axes, f"{plain(course.name)}: the next {steps}", course.times)
     _legend(made)
@@ -101,6 +102,12 @@ def _draw_forecast(
         axes.vlines(times, lower, upper, color=FORECAST, alpha=0.2, linewidth=8, label=label)
     else:
         axes.fill_between(times, lower, upper, color=FORECAST, alpha=0.2, linewidth=0, label=label)
+
+
+def _draw_outliers(axes: Axes, times: np.ndarray, values: np.ndarray) -> None:
+    """Those beyond the axis sit on its edge, so that they do not flatten the rest."""
+    low, high = axes.set_ylim(axes.get_ylim())
+    axes.plot(times, values.clip(low, high), "x", color=OUTLIER, clip_on=False, label="outlier (at the edge if beyond)")
 
 
 def _marker(times: np.ndarray) -> str:
