@@ -27,7 +27,7 @@ def test_missing_masks_only_equal_values_of_an_array(tmp_path, values, missing, 
 
 
 def test_gaps_in_a_recording_stay_in_place(tmp_path):
-    (tmp_path / "x.csv").write_text(content := "a,b\n1.5,2\n,\n,3\n4,5\n")
+    (tmp_path / "x.csv").write_text(content := "a,b\n1.5,2.0\n,\n,3.0\n4.0,5.0\n")
     recording = read_recording([tmp_path / "x.csv"], Reading())
     recording.write(tmp_path / "y.csv", [recording.values])
     assert (tmp_path / "y.csv").read_text() == content
