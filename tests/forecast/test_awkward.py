@@ -130,6 +130,12 @@ def test_an_interval_stays_near_the_data_after_a_flat_stretch(latest):
     assert forecast.max() <= 1.2 * history.max() + 1e-20 and upper.max() <= 4 * history.max() + 1e-20
 
 
+def test_still_series_do_not_narrow_the_intervals_of_the_others():
+    noisy = list(np.random.default_rng(0).normal(100, 1, (8, 80)))
+    _, lower, upper = outlook(fitted(noisy + [np.zeros(80), np.full(80, 5.0)] * 8, 1), noisy)
+    assert np.mean(upper - lower) == pytest.approx(2 * 1.645, rel=0.25)
+
+
 def test_a_level_that_is_two_values_old_may_be_taken_back():
     history = days(120)
     history[-2:] += 1000

@@ -112,7 +112,7 @@ def read_series(table: Table, layout: SeriesLayout, horizon: int) -> tuple[Serie
 
 
 def _rows_across(table: Table, layout: SeriesLayout) -> Rows:
-    ids = {name: table.texts(name) for name in layout.ids} or {WIDE_ID: table.rows}
+    ids = {name: table.texts(name) for name in layout.ids} or {WIDE_ID: list(map(str, table.rows))}
     columns = {name: np.repeat(np.asarray(texts), len(layout.columns)) for name, texts in ids.items()}
     times = times_of_headers(table, layout.columns).take(np.tile(np.arange(len(layout.columns)), len(table)))
     values = table.numbers(layout.columns, gaps=True).ravel()

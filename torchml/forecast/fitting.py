@@ -28,6 +28,7 @@ FEWEST_LESSONS, MOST_LESSONS = 500, 20_000
 ROWS_PER_INPUT = 2  # that a unit of a shared map should win
 LARGEST_TARGET = 1e6  # scales, after a flat stretch that has next to none
 LARGEST_TESTED = 1000.0  # scales. Such an error follows a flat stretch, and says nothing of any other history.
+STILL = 1e-3  # scales: the smoothers' spread after a history that is flat or a straight line
 MOST_TESTS = 3000  # held-out origins
 LESSON_VALUES, TEST_VALUES = 2**24, 2**22  # steps that may be read or forecast for each
 
@@ -221,11 +222,12 @@ class _Examiner:
             without = mix(errors, weights, tolerance, evidence)
         self.blend.keep(shares=torch.stack([shares, without]))
         mixed = ((truth - self.blend(forecasts)) / scale).where(weights > 0, 0)
-        self._calibrate(mixed, weights > 0, signs, evidence)
+        is_moving = as_runs(readings.smoothed.deviation > STILL * readings.scale, self.n_columns)
+        self._calibrate(mixed, weights > 0, is_moving, signs, evidence)
         return {"held_out_error": (mixed.abs().sum() / (weights > 0).sum().clamp(min=1)).item()}
 
-    def _calibrate(self, errors: Tensor, known: Tensor, signs: Tensor, evidence: float) -> None:
+    def _calibrate(self, errors: Tensor, known: Tensor, is_moving: Tensor, signs: Tensor, evidence: float) -> None:
         """A flat history has no scale, so its errors are 0 or vast. Neither tells how wide an interval should be."""
-        telling = known & (errors != 0) & (errors.abs() < LARGEST_TESTED)
+        telling = known & is_moving & (errors.abs() < LARGEST_TESTED)
         evidence *= (telling.sum() / known.sum().clamp(min=1)).item()
         self.intervals.calibrate(errors.where(telling, 0), telling, signs, EXPECTED_POWERS, evidence, has_prior=True)
