@@ -1,9 +1,10 @@
 """Fonts for users' text in scripts that matplotlib's own font lacks, such as Chinese and Thai."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
-from matplotlib.font_manager import findfont, fontManager, get_font
+from matplotlib.font_manager import findfont, findSystemFonts, fontManager, get_font
 
 PLACEHOLDERS = "Last Resort"  # it has every character, as a box
 
@@ -12,6 +13,8 @@ def families(texts: Iterable[str], first: str = "DejaVu Sans") -> list[str]:
     """`first`, and after it the installed families that have the characters that it lacks."""
     lacking = {ord(character) for text in texts for character in text if character.isalpha()}
     lacking -= _characters(findfont(first))
+    if lacking:
+        _add_new_fonts()
     chosen = [first]
     regular = (font for font in fontManager.ttflist if font.style == "normal" and PLACEHOLDERS not in font.name)
     for font in sorted(regular, key=lambda font: ("Sans" not in font.name, font.name)):
@@ -21,6 +24,14 @@ def families(texts: Iterable[str], first: str = "DejaVu Sans") -> list[str]:
             chosen.append(font.name)
             lacking -= found
     return chosen
+
+
+@cache
+def _add_new_fonts() -> None:
+    """matplotlib lists the fonts once, and never sees one that is installed later."""
+    for path in sorted(set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}):
+        with suppress(OSError, RuntimeError):  # such as a font of bitmaps
+            fontManager.addfont(path)
 
 
 @cache
