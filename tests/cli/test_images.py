@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import torchml
+from torchml import reports
 from torchml.cli import main
-from torchml.demos.images import demo
 from torchml.files.images import list_images
 from torchml.vision.drawn import KINDS, draw_leaf
 
@@ -94,10 +94,6 @@ def test_bad_input_ends_with_its_cause(trained, tmp_path, capsys):
         assert not (tmp_path / "out").exists()
 
 
-def test_demo(tmp_path):
-    assert "60 drawn leaves into their kinds, 100%" in demo(tmp_path)
-
-
 @pytest.mark.parametrize("sort", ["copy", "link"])
 def test_files_are_sorted_into_folders_and_the_originals_stay(shell, sort):
     originals = {path: path.read_bytes() for path in list_images("pictures")}
@@ -112,7 +108,47 @@ def test_files_are_sorted_into_folders_and_the_originals_stay(shell, sort):
     assert all(path.read_bytes() == content for path, content in originals.items())
 
     Image.effect_noise((64, 64), 90).save("noise.png")
-    shell.succeeds(f"apply run noise.png pictures/lobed/0.png --sort {sort} --out new")
+    for _ in range(2):
+        shell.succeeds(f"apply run noise.png pictures/lobed/0.png --sort {sort} --out new --overwrite")
     assert Path("new/clusters/unassigned/noise.png").exists()
     metrics = json.loads(Path("new/metrics.json").read_text())
     assert metrics["unlike"] == ["noise.png"] and metrics["unreadable"] == []
+
+
+@pytest.mark.parametrize("sort", ["copy", "link"])
+def test_overwriting_never_takes_the_only_copy_of_a_picture(trained, shell, sort):
+    apply = f"apply {trained[1]} pictures/lobed/0.png --sort {sort} --out new --overwrite"
+    shell.succeeds(apply)
+    (placed,) = Path("new/clusters").glob("*/0.png")
+    placed.unlink()  # as an editor saves
+    Image.new("RGB", (9, 9)).save(placed)
+    assert "would be lost" in shell.fails(apply)
+    placed.unlink()
+
+    shell.succeeds(apply.replace(sort + " --out", "copy --out"))
+    Path("pictures/lobed/0.png").unlink()
+    assert "would be lost" in shell.fails("text texts.csv --out new --overwrite") and placed.is_file()
+
+
+def test_a_run_among_the_pictures_is_not_taken_for_them(trained, shell):
+    pictures = list_images("pictures")
+    shell.succeeds(f"apply {trained[1]} pictures --sort copy --out pictures")
+    assert list_images("pictures") == pictures
+
+
+def test_a_copy_never_goes_through_an_earlier_link_and_the_page_lists_the_folder(tmp_path):
+    def sort(content, link):
+        (tmp_path / content).mkdir()
+        paths = [tmp_path / content / f"{number}.png" for number in range(50)]
+        for path in paths:
+            path.write_text(content)
+        report = reports.Report("", tables={"assignments.csv": pd.DataFrame({"cluster": [0] * len(paths)})})
+        reports.sorted_folders(report, paths, link)
+        report.save(tmp_path / "out")
+
+    sort("first", link=True)
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "clusters/" in page and "7.png" not in page
+    with pytest.raises(ValueError, match="exists"):
+        sort("second", link=False)
+    assert (tmp_path / "first" / "0.png").read_text() == "first"

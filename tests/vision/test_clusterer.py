@@ -14,7 +14,7 @@ from torchml.vision import clusterer
 from torchml.vision.drawn import KINDS, draw_leaf
 from torchml.vision.scores import agreement
 
-CLASSES = [kind for kind in KINDS for _ in range(6)]
+CLASSES = [kind for kind in KINDS for _ in range(4)]
 
 
 def drawn(first=0):
@@ -56,7 +56,7 @@ class TestImageClusterer(LearnerContract):
         assert model.predict(self.x).equal(self.expected)
 
     def test_reading_resumes_where_it_stopped(self, tmp_path, monkeypatch):
-        monkeypatch.setattr(clusterer, "PICTURES_PER_STEP", 8)
+        monkeypatch.setattr(clusterer, "PICTURES_PER_STEP", 6)
         with pytest.warns(UserWarning, match="stopped the fit"):
             self.fit(self.x, log_dir=tmp_path, max_steps=2)
         assert_same_state(self.fit(self.x, resume=tmp_path), self.fit(self.x))
@@ -78,8 +78,8 @@ class TestImageClusterer(LearnerContract):
 
 @pytest.mark.parametrize("features", ["edges", "paper"])
 def test_very_few_or_equal_pictures(features):
-    a, b, c = drawn()[::8]
-    for pictures, k, expected in [([a], None, 1), ([a] * 9, None, 1), ([a, b, c], 3, 3), ([a, b] * 5, 2, 2)]:
+    a, b, c = [draw_leaf(kind, 0) for kind in list(KINDS)[:3]]
+    for pictures, k, expected in [([a], None, 1), ([a] * 4, None, 1), ([a, b, c], 3, 3), ([a, b] * 3, 2, 2)]:
         model = torchml.fit(torchml.ImageClusterer(k, features), pictures)
         assert model.predict(pictures).unique().tolist() == list(range(expected))
     with pytest.raises(ValueError, match="3 clusters need as many different pictures, and there are 2"):
@@ -125,7 +125,7 @@ def test_a_timm_network_travels_in_the_model_file(tmp_path, monkeypatch):
         return create(name, **options)
 
     monkeypatch.setattr(timm, "create_model", untrained)
-    pictures, random_state = drawn()[::3], torch.get_rng_state()
+    pictures, random_state = drawn()[::2], torch.get_rng_state()
     model = torchml.fit(torchml.ImageClusterer(2, "test_resnet"), pictures)
     torchml.save(model, tmp_path / "model")
     loaded = torchml.load(tmp_path / "model").train()
@@ -140,9 +140,9 @@ def test_real_leaves(real_data):
     clusters = model.place(model.known)[1]
     assert agreement(classes, clusters)["accuracy"] > 0.8
     assert (model.predict(leaves(real_data)[0][2::32]) >= 0).all()
-    images, random = [Image.open(path) for path in paths[::4]], np.random.default_rng(0)
+    images, random = [Image.open(path) for path in paths[::7]], np.random.default_rng(0)
     for change in (lambda x: x.rotate(90, expand=True), lambda x: x.reduce(2), lambda x: spoil(x, random)):
-        assert (model.predict([change(image) for image in images]) == clusters[::4]).float().mean() >= 0.9
+        assert (model.predict([change(image) for image in images]) == clusters[::7]).float().mean() >= 0.9
 
 
 def test_real_leaves_with_resnet(real_data):

@@ -11,7 +11,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from torchml.errors import InputError
-from torchml.files.journal import JOURNAL, METRICS, WORK_PREFIX, Journal, finished_files, move, remove_empty_folders
+from torchml.files.journal import (
+    JOURNAL,
+    METRICS,
+    WORK_PREFIX,
+    Journal,
+    finished_files,
+    move,
+    only_copies,
+    remove_empty_folders,
+)
 from torchml.files.logs import CHECKPOINT, is_checkpoint, logs_in
 
 LOCK = ".torchml-lock"
@@ -42,6 +51,7 @@ class RunFolder:
             unfinished = self._recover()
             self._finished = finished_files(self.path)
             self._check_permission(unfinished)
+            self._check_copies()
             earlier = unfinished or Journal()
             self._check_inputs(self._finished | set(earlier.logs))
 
@@ -183,10 +193,19 @@ class RunFolder:
         if self._finished:
             raise InputError(f"{self.path} holds a finished run's results: give another --out, or --overwrite")
 
+    def _check_copies(self) -> None:
+        if names := only_copies(self.path):
+            raise InputError(
+                f"{self.path / names[0]} is one of {len(names):,} sorted files whose originals are gone or differ, and "
+                "they would be lost: move them out of the run's folder, or give another --out"
+            )
+
     def _check_inputs(self, replaced: set[str]) -> None:
         """Refuse to replace a file that is an input, or lies in one. Links and spelling do not hide that."""
         inputs = {_identity(path): path for path in self.inputs if path.exists()}
         for name in sorted(replaced):
+            if (self.path / name).is_symlink():  # the link goes, and what it leads to stays
+                continue
             for place in [Path(name), *Path(name).parents]:
                 if (self.path / place).exists() and (found := inputs.get(_identity(self.path / place))):
                     raise InputError(

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageStat, UnidentifiedImageError
 from torch import Tensor
 
 from torchml.errors import InputError
-from torchml.files.journal import holds_a_run
+from torchml.files.journal import finished_files, holds_a_run
 from torchml.limits import require_memory
 
 Picture = str | os.PathLike | Image.Image | np.ndarray | Tensor
@@ -49,6 +49,8 @@ def list_images(folder: str | os.PathLike) -> list[Path]:
         visited.add(here.resolve())
         children[:] = sorted(name for name in children if not name.startswith("."))
         paths += [here / name for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
+    results = {folder / name for name in finished_files(folder)}  # of a run that was written among the pictures
+    paths = [path for path in paths if path not in results]
     if not paths:
         raise InputError(f"{folder} holds no pictures: give a folder of JPEG, PNG, TIFF or similar files")
     return sorted(paths)

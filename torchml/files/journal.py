@@ -3,6 +3,7 @@
 Files are named from the run's folder, with forward slashes.
 """
 
+import filecmp
 import json
 import shutil
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from torchml.files.atomic import atomic
 from torchml.files.logs import CHECKPOINT, TENSORBOARD, is_format1, logs_in
 
 METRICS = "metrics.json"
+ORIGINALS = "originals"  # in the metrics: pairs of a result, and the user's file that it is a copy of or a link to
 JOURNAL = ".torchml-unfinished.json"
 WORK_PREFIX = ".torchml-work-"
 
@@ -32,6 +34,19 @@ def finished_files(folder: Path) -> set[str]:
         return {name for name in names if _is_inside(folder, name) and (folder / name).is_file()}
     except (OSError, ValueError, LookupError, TypeError):  # absent, or the user's own
         return set()
+
+
+def only_copies(folder: Path) -> list[str]:
+    """The user's files that the run in `folder` copied, and of which no equal original is left."""
+    results = finished_files(folder)
+    pairs = json.loads((folder / METRICS).read_bytes()).get(ORIGINALS, []) if results else []
+    return [name for name, original in pairs if name in results and not _is_spare(folder / name, Path(original))]
+
+
+def _is_spare(copy: Path, original: Path) -> bool:
+    if copy.is_symlink():
+        return True
+    return original.is_file() and original.resolve() != copy.resolve() and filecmp.cmp(copy, original)
 
 
 def holds_a_run(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """Clusters of pictures, and the known pictures that are most like new ones."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from functools import partial
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from torchml import files
 from torchml.errors import InputError
+from torchml.files.journal import ORIGINALS
 from torchml.plots.images import contact_sheet, mosaic
 from torchml.reports.report import Report
 from torchml.vision.clusterer import ImageClusterer
@@ -61,7 +63,7 @@ def similar_report(model: ImageClusterer, pictures: Any, folder: Path | None = N
     readable = table[table["unit"] >= 0]
     unlike = readable["file"][readable["cluster"] < 0].tolist()
     report.metrics.update(unlike=unlike)
-    others = f"; {len(unlike):,} are unlike all known ones, and have cluster -1" if unlike else ""
+    others = f"; cluster -1 has {len(unlike):,} unlike all known ones" if unlike else ""
     report.findings.append(f"Placed {len(readable) - len(unlike):,} of {len(table):,} pictures{others}")
     for row in readable.head(LISTED_PICTURES).itertuples():
         place = f"cluster {row.cluster}, most like {row.similar_1} ({row.similarity_1:.2f})"
@@ -73,6 +75,7 @@ def sorted_folders(report: Report, paths: Sequence[Path], link: bool = False) ->
     """Have a report of the pictures at `paths` copy or link each into clusters/NN, or clusters/unassigned."""
     table: Any = report.tables[ASSIGNMENTS]
     taken: set[str] = set()
+    copies = report.metrics[ORIGINALS] = []
     for path, cluster in zip(paths, table["cluster"].tolist(), strict=True):
         if not path.is_file():  # a link to nothing
             continue
@@ -84,10 +87,13 @@ def sorted_folders(report: Report, paths: Sequence[Path], link: bool = False) ->
             name = f"{SORTED}/{subfolder}/{own.stem}-{number}{own.suffix}"
         taken.add(name.casefold())
         report.outputs[name] = partial(_put, path, link)
+        copies.append((name, str(path.resolve())))
     report.findings.append(f"The pictures are {'linked' if link else 'copied'} into {SORTED}/, by cluster")
 
 
 def _put(original: Path, link: bool, place: Path) -> None:
+    if os.path.lexists(place):  # a copy onto an earlier link would go into the picture that it leads to
+        raise InputError(f"{place} exists, and no picture is ever replaced: sort into another folder")
     if link:
         place.symlink_to(original.resolve())
     else:

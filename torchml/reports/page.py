@@ -2,6 +2,7 @@
 
 import base64
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -17,6 +18,7 @@ from torchml.files.atomic import atomic
 PAGE = "report.html"
 WHOLE_ROWS = 40  # a table this short is a summary, and is shown whole
 FIRST_ROWS = 12  # of a longer one, enough to see what it holds
+MOST_FILES = 40  # of a subfolder; one with more is listed as a whole
 MOST_COLUMNS = 30
 MOST_CHARACTERS = 240  # of a cell: an excerpt of a document fits
 MOST_PICTURE_BYTES = 12_000_000  # as text they grow by a third, and the page still goes by e-mail
@@ -83,6 +85,13 @@ class Page:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    @property
+    def listed(self) -> list[str]:
+        """The files to link to. A folder of very many stands for them."""
+        tops = {name: "".join(name.partition("/")[:2]) for name in self.files}
+        sizes = Counter(tops.values())
+        return sorted({top if sizes[top] > MOST_FILES else name for name, top in tops.items()}, key=str.lower)
 
     def excerpt(self, name: str, blocks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Pass a table's blocks on and keep its start, so that it is computed once."""
