@@ -53,6 +53,17 @@ def test_a_small_class_takes_the_place_of_half_a_large_one():
     assert reduction.rescue_small(x, right, groups).equal(right)
 
 
+def test_two_related_subjects_are_not_taken_for_halves():
+    texts, labels = topics([120, 60, 60, 8], noise=0.2)
+    classes = torch.tensor(labels)
+    classes[:60] = 4
+    for row in range(120):  # the two have a third of their words to themselves
+        words = texts[row].split()
+        texts[row] = " ".join(word + "x" if row < 60 and word[-1] in "012" else word for word in words)
+    members = one_hot(torch.tensor([0, 1, 2, 2, 3])[classes]).float()
+    assert reduction.rescue_small(words_of(texts), members, one_hot(classes).float()).equal(members)
+
+
 @pytest.mark.parametrize("k", [3, 6, 36])
 def test_the_suggested_number_of_categories(k, monkeypatch):
     monkeypatch.setattr(stability, "SPLITS", 1)
@@ -60,7 +71,8 @@ def test_the_suggested_number_of_categories(k, monkeypatch):
     assert len(model.names) == k and stability.is_clear(model.stability)
 
 
-def test_noise_has_no_clear_number_and_low_scores():
+def test_noise_has_no_clear_number_and_low_scores(monkeypatch):
+    monkeypatch.setattr(stability, "SPLITS", 1)
     texts, _ = topics([400], noise=1, length=6)
     model = torchml.fit(TextCategorizer(), texts)
     report = reports.text_report(model, texts)

@@ -53,6 +53,12 @@ def test_a_name_that_no_document_has_is_reported_and_stays_empty():
         torchml.fit(TextCategorizer(categories=["tin", "lead"]), TEXTS)
 
 
+def test_a_name_that_few_documents_have_is_reported():
+    texts = [f"{text} misc" if row < 3 else text for row, text in enumerate(TEXTS)]
+    with pytest.warns(UserWarning, match="the words of 'misc' are rare"):
+        torchml.fit(TextCategorizer(categories=["misc", "c1w0", "c2w0", "c3w0"]), texts)
+
+
 def test_names_that_are_the_same_become_one():
     model = TextCategorizer(categories={"Sport": ["goal"], "news": None, "sport": ["match"]})
     assert model.categories == {"Sport": ["goal", "match"], "news": []}

@@ -19,6 +19,12 @@ def test_macro_f1(real_data, name, target):
     assert macro_f1(frame["label"], model.predict(frame["text"])) >= target
 
 
+def test_close_classes_stay_apart(real_data):
+    frame = read(real_data, "20newsgroups")
+    frame = frame[frame["label"].str.startswith(("comp.sys", "rec.sport", "sci.med"))]
+    assert macro_f1(frame["label"], torchml.fit(TextCategorizer(5), frame["text"]).predict(frame["text"])) >= 0.85
+
+
 def test_the_bbcs_sections_from_their_names(real_data):
     frame = read(real_data, "bbc_news")
     model = torchml.fit(TextCategorizer(categories=sorted(set(frame["label"]))), frame["text"])

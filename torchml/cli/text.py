@@ -1,5 +1,6 @@
 """`torchml text`: sort documents into named categories."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ from torchml.files.options import DEFAULT, Reading
 
 CATEGORIES = "categories.csv"
 MOST_CLASSES = 1000
+COMMAS = re.compile("[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]")  # a Chinese or Japanese keyboard gives the last two
 
 
 def _option(help: str, default: str | bool = True, **settings: Any) -> Any:
@@ -107,7 +109,7 @@ def _categories(option: str | None, file: Path | None) -> tuple[int | None, dict
     if option.strip().isdecimal() and int(option) >= 2:
         return int(option), None
     seeds: dict[str, list[str]] = {}
-    for entry in filter(str.strip, option.split(",")):
+    for entry in filter(str.strip, COMMAS.split(option)):
         name, _, words = entry.partition("=")
         seeds.setdefault(name.strip(), []).extend(words.split())
     if len(seeds) < 2:

@@ -102,7 +102,8 @@ def _add_sizes(report: Report, model: TextCategorizer, found: Assignments) -> No
     for number, (name, size, words) in enumerate(zip(model.names, sizes, model.keywords(4), strict=True)):
         about = f" ({', '.join(words)})" if model.categories and words else ""
         title = " ".join(name.split()) + about
-        report.findings.append(f" Category {number}, {size:,} documents ({size / n_documents:.0%}): {title}")
+        noun = "document" if size == 1 else "documents"
+        report.findings.append(f" Category {number}, {size:,} {noun} ({size / n_documents:.0%}): {title}")
     if n_unassigned:
         unread = f", {n_unread:,} with no known word" if n_unread else ""
         report.findings.append(f" Unassigned (-1): {n_unassigned:,}{unread}")

@@ -16,6 +16,8 @@ from torchml.text.lsi import SparseMatrix
 
 SMOOTHING = (0.5, 1.0)  # the least and the most of the whole corpus's distribution that is mixed into a category's own
 SMOOTHING_MASS = 75_000  # the sum of all weights from which it falls: a large corpus needs less
+FEW_DOCUMENTS = 1000  # below it, a handful of posts that quote each other can outscore a subject
+SMOOTHING_OF_FEW = 2.0  # which takes weight from the rare words that such posts share
 LEAST_SHARPNESS = 2.0  # a document of unit length counts as at least this many times its weights
 ITERATIONS = 20  # of EM, at most
 SETTLED = 2e-3  # the share of the documents that may still move in a step
@@ -33,7 +35,10 @@ class Words:
         self.masses = x.sum(1)
         totals = x.sum(0)[:, None] + TINY
         self.corpus = totals / totals.sum()
-        self.smoothing = (SMOOTHING_MASS / totals.sum()).clamp(*SMOOTHING)
+        least, most = SMOOTHING
+        if len(x) < FEW_DOCUMENTS:
+            most = SMOOTHING_OF_FEW
+        self.smoothing = (SMOOTHING_MASS / totals.sum()).clamp(least, most)
 
     def weights(self, members: Tensor) -> Tensor:
         return self._log_ratios(*self._sums(members))
@@ -98,13 +103,13 @@ class Mixture:
     def classifier(self, members: Tensor) -> Linear:
         """The scores of new documents."""
         weights = torch.cat([sharpness * part.weights(members) for part, sharpness in self.parts])
-        bias = _log_shares(members)
+        bias = log_shares(members)
         if self.prior is None:
             return Linear(weights, bias)
         return Linear(weights + self.prior.weights, bias + self.prior.bias)
 
     def scores(self, members: Tensor) -> Tensor:
-        scores = _log_shares(members)
+        scores = log_shares(members)
         for part, sharpness in self.parts:
             scores = part.evidence(members).mul_(sharpness).add_(scores)
         return scores if self.prior_scores is None else scores.add_(self.prior_scores)
@@ -161,7 +166,7 @@ def winners(scores: Tensor) -> Tensor:
     return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1)
 
 
-def _log_shares(members: Tensor) -> Tensor:
+def log_shares(members: Tensor) -> Tensor:
     return (members.mean(0) + TINY).log()
 
 

@@ -7,15 +7,18 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from torchml.text.lsi import Matrix
-from torchml.text.mixture import Mixture, leads, softmax, winners
+from torchml.text.mixture import FEW_DOCUMENTS, Mixture, leads, log_shares, softmax, winners
 
 SIZE_POWERS = (0.1, 1.0)  # of merging: for categories of very different sizes, and of similar ones
 PRUNED_SHARE = 1 / 4  # of the surplus groups, in each round
 NEARLY = 0.08  # the share of the best mean score that a candidate may fall short by
+EVENNESS = 2.0  # the weight of the categories' mean log share among FEW_DOCUMENTS: a Dirichlet prior
 TRIAL_STEPS = 3  # of EM, before the candidates are compared
 SELF_PRODUCT = 0.95  # just under a unit row's product with itself, so that a group of one keeps a length
 LARGE_SHARE = 0.25  # of the documents: two halves of one category must hold this much to be joined
 TWINS = 0.55  # the distance between such halves, as a share of the usual distance between categories
+SAME = 0.25  # the same share, below which they need not be loose
+LOOSE = 0.6  # their documents' likeness, as a share of that in the other categories: common words weigh little
 SMALLEST_SHARE = 0.005  # of the documents, for a group that takes the place that they free
 
 
@@ -40,14 +43,19 @@ def _best(mixture: Mixture, candidates: list[Tensor]) -> Tensor:
     scores = [mixture.scores(members) for members in candidates]
     fits = torch.stack([each.amax(1).mean() for each in scores])
     mean_leads = torch.stack([leads(each)[1].mean() for each in scores])
-    fits_badly = fits < fits.max() - NEARLY * fits.max().abs()
+    tolerance = NEARLY * fits.max().abs()
+    if len(mixture.documents) < FEW_DOCUMENTS:
+        fits += EVENNESS * torch.stack([log_shares(members).mean() for members in candidates])
+    fits_badly = fits < fits.max() - tolerance
     return candidates[int((fits + mean_leads).masked_fill(fits_badly, -torch.inf).argmax())]
 
 
 def prune(mixture: Mixture, members: Tensor, size: int) -> Tensor:
     """Drop the groups whose documents lose the least likelihood in going to their runner-up."""
     while (surplus := members.shape[1] - size) > 0:
-        scores = mixture.scores(mixture.step(members))
+        if mixture.documents.has_meanings:  # with words alone, this step gains little and doubles the time
+            members = mixture.step(members)
+        scores = mixture.scores(members)
         _, lead = leads(scores)
         losses = softplus(lead) @ winners(scores)
         n_dropped = max(int(PRUNED_SHARE * surplus), 1)
@@ -81,14 +89,25 @@ def _joined(products: Tensor, sizes: Tensor, size: int, power: float) -> Tensor:
 
 
 def rescue_small(x: Matrix, members: Tensor, groups: Tensor) -> Tensor:
-    """If two categories are halves of a large one, join them, and give the place to the most distinct small group."""
+    """If two categories are halves of a large one, join them, and give the place to the most distinct small group.
+
+    Halves are near each other, large and loose. Two related subjects are near too, but as tight as any other.
+    """
     size = members.shape[1]
+    if size <= 2:  # there are no others to compare them with
+        return members
     categories = winners(members)
-    distances = _distances(_products(x, categories))
+    products = _products(x, categories)
+    distances = _distances(products)
     kept, gone = _nearest_pair(distances)
     pairs = distances[tuple(torch.triu_indices(size, size, offset=1))]
     is_large = categories[:, [kept, gone]].sum() >= LARGE_SHARE * len(x)
     if not (is_large and distances[kept, gone] < TWINS * pairs.quantile(0.5)):
+        return members
+    likeness = products.diagonal() / categories.sum(0).clamp(min=1).square()  # of two documents of a category
+    others = [category for category in range(size) if category not in (kept, gone)]
+    is_loose = likeness[[kept, gone]].mean() < LOOSE * likeness[others].quantile(0.5)
+    if not (is_loose or distances[kept, gone] < SAME * pairs.quantile(0.5)):
         return members
 
     distinctness = _distinctness(x, groups, categories)

@@ -25,6 +25,7 @@ MEANING_PULL = 20.0
 CLAIM = 0.3  # a group is of a category if it stands out for it by this share of what the best group does
 HANDICAP = 2.0  # in the scores of the other topics, so that a document in doubt goes to a named category
 UNNAMED = 1  # as if there were this many more categories, or two would be each other's opposites
+RARE = 0.15  # of a category's documents: if fewer have a word of its seeds, those hardly say what it is about
 FEWEST_TOPICS = 8  # that the corpus is searched for, however few are named
 
 
@@ -86,7 +87,10 @@ def grow(
     named = softmax(scores) * (1 - others.sum(1, keepdim=True))
     members = torch.cat([named, others], dim=1)
     mixture = Mixture(documents, members, pull(documents, towards, members.shape[1]))
-    return (yield from search.settle(mixture, members, n_kept=0))
+    linear = yield from search.settle(mixture, members, n_kept=0)
+    if not documents.has_meanings:
+        _warn_of_rare_seeds(documents.words @ towards, winners(linear(documents))[:, : len(names)], names)
+    return linear
 
 
 def pull(documents: Documents, towards: Tensor, n_topics: int) -> Linear:
@@ -109,6 +113,17 @@ def _require_seeds(towards: Tensor, names: list[str]) -> Tensor:
     if lacking:
         warnings.warn(message, stacklevel=1)
     return has_seeds
+
+
+def _warn_of_rare_seeds(matches: Tensor, members: Tensor, names: list[str]) -> None:
+    n_matching = members.where(matches > 0, 0).sum(0)
+    is_rare = (n_matching < RARE * members.sum(0)) & matches.any(0)
+    if rare := [name for name, flag in zip(names, is_rare.tolist(), strict=True) if flag]:
+        warnings.warn(
+            f"the words of {', '.join(map(repr, rare)):.200} are rare in the documents, so those categories may not "
+            "hold what you mean: check their keywords, and give seed words, a few labelled rows, or an encoder",
+            stacklevel=1,
+        )
 
 
 def _affinity(points: Tensor, cosines: Tensor) -> Tensor:
