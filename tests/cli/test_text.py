@@ -60,6 +60,10 @@ def test_own_categories_from_an_option_a_file_or_examples(shell):
     shell.succeeds("apply run texts.csv --out new")
     assert pd.read_csv("new/assignments.csv")["cluster_name"].equals(table["topic"])
 
+    Path("lines.txt").write_text("\n".join(table["text"]))
+    shell.succeeds("apply run lines.txt --out lines")
+    assert pd.read_csv("lines/assignments.csv")["cluster_name"].equals(table["topic"])
+
     shell.succeeds("text texts.csv --categories sport=rain、weather=goal,cooking=oven --label topic --out swapped")
     assert json.loads(Path("swapped/metrics.json").read_text())["accuracy"] == (table["topic"] == "cooking").mean()
     assert "several names" in shell.fails("text texts.csv --categories five")

@@ -87,8 +87,8 @@ def apply(
     if notes.get("files") and not column and all(map(torchml.files.is_document, files)):
         corpora = [torchml.files.read_documents(files, reading)]
     else:
-        trained_on = [] if reading.use else notes.get("columns", [])
-        corpora = [torchml.files.read_corpus(path, reading, [column] if column else trained_on) for path in files]
+        columns, trained_on = [column] if column else [], notes.get("columns", [])
+        corpora = [torchml.files.read_corpus(path, reading, columns, trained_on=trained_on) for path in files]
     for corpus in corpora:
         say(corpus.description)
     try:

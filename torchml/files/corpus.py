@@ -24,15 +24,22 @@ class Corpus(NamedTuple):
 
 
 def read_corpus(
-    path: Path, reading: Reading = DEFAULT, columns: Sequence[str] = (), labels: Sequence[str] = ()
+    path: Path,
+    reading: Reading = DEFAULT,
+    columns: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    trained_on: Sequence[str] = (),
 ) -> Corpus:
     """A folder's text files, or a table's `columns` joined. By default, that is its column with the most text.
 
-    Columns of `labels` are never part of the text.
+    Columns of `labels` are never part of the text. Those that a model was `trained_on` are the default for a
+    table with a header.
     """
     if path.is_dir():
         return _read_folder(path, reading)
     table = read_table(path, reading)
+    if table.has_header and not (columns or reading.use):
+        columns = trained_on
     barred = table.choose([*reading.ignore, *labels])
     names = table.choose([*columns, *reading.use]) or [_wordiest(table, barred)]
     if both := [name for name in names if name in barred]:
