@@ -12,6 +12,7 @@ from tests.som.maps import KINDS, X, blobs, fitted, normal
 from torchml import SOM, SOMStack
 from torchml.scores import Matching
 from torchml.som.lattice import DISTANCES, NEIGHBOURHOODS, TOPOLOGIES
+from torchml.som.sampling import wild_limit
 
 
 def given(weights, shape, **options):
@@ -284,3 +285,11 @@ def test_a_stack_is_refused_before_another_stage():
     assert last.predict(x).equal(last(x).argmin(-1))
     with pytest.raises(torchml.InputError, match="put it last"):
         last.outputs(last.read(x))
+
+
+def test_wild_rows_are_found_alike_in_pieces(monkeypatch):
+    radii = torch.rand(1000, generator=torch.Generator().manual_seed(0))
+    radii[[3, 999]] = 500
+    whole = wild_limit(radii, torch.ones(1000))
+    monkeypatch.setattr("torchml.som.sampling.TOPK_PIECE", 99)
+    assert wild_limit(radii, torch.ones(1000)) == whole == radii[radii < 500].max()

@@ -35,7 +35,7 @@ def screen(data: Data, robust: bool = True) -> list[Span]:
     excluded = _excluded(data) & ~missing
     masks = [missing, excluded]
     usable = ~(missing | excluded)
-    if robust and usable.sum() >= FEWEST_ROWS:
+    if robust and usable.count_nonzero() >= FEWEST_ROWS:
         masks += _flat_and_wild(data, usable)
     spans = []
     for reason, mask in zip(REASONS, masks, strict=False):
@@ -74,8 +74,7 @@ def _excluded(data: Data) -> Tensor:
 
 
 def _flat_and_wild(data: Data, usable: Tensor) -> list[Tensor]:
-    positions = usable.nonzero().flatten()
-    sampled = positions[Data.of(positions).draw(SAMPLE_ROWS)]
+    sampled = _sample_of(data, usable)
     gauge = Gauge.of(data[sampled])
 
     def of_block(rows: slice) -> Tensor:
@@ -87,11 +86,19 @@ def _flat_and_wild(data: Data, usable: Tensor) -> list[Tensor]:
         distances = torch.linalg.vector_norm(points[rows.start - first :], dim=1)
         return torch.stack([distances, steps], dim=1)
 
-    distances, steps = _for_each_row(data, of_block, 2).nan_to_num(nan=torch.inf).T
+    distances, steps = _for_each_row(data, of_block, 2).nan_to_num_(nan=torch.inf).T
     flat = _flat(steps, usable, quantile(steps[sampled], 0.5))
     usable = usable & ~flat
-    wild = wild_rows(data, gauge, distances.where(usable, 0), sampled[usable[sampled]])
+    wild = wild_rows(data, gauge, distances.masked_fill_(~usable, 0), sampled[usable[sampled]])
     return [flat, wild & usable]
+
+
+def _sample_of(data: Data, usable: Tensor) -> Tensor:
+    """Positions of usable rows, the same for any seed. A list of them all would take 8 bytes for each row."""
+    if usable.all():
+        return data.seeded(0).draw(SAMPLE_ROWS)
+    positions = usable.nonzero().flatten()
+    return positions[Data.of(positions).draw(SAMPLE_ROWS)]
 
 
 def _flat(steps: Tensor, usable: Tensor, usual_step: Tensor) -> Tensor:
@@ -99,8 +106,9 @@ def _flat(steps: Tensor, usable: Tensor, usual_step: Tensor) -> Tensor:
     starts, stops = runs(is_still)
     is_long = stops - starts >= SHORTEST_FLAT
     flat = covered(starts[is_long] - 1, stops[is_long], len(steps)) & usable  # with the row that it repeats
-    n_usable = usable.sum()
-    if flat.sum() > MOST_FLAT * n_usable or (is_still & ~flat).sum() > MOST_BRIEFLY_STILL * n_usable:
+    n_usable = usable.count_nonzero()
+    n_briefly_still = (is_still & ~flat).count_nonzero()
+    if flat.count_nonzero() > MOST_FLAT * n_usable or n_briefly_still > MOST_BRIEFLY_STILL * n_usable:
         return torch.zeros_like(flat)
     return flat
 

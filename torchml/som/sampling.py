@@ -12,6 +12,7 @@ from torchml.rows import moved
 WILD_GAP = 10  # how many times as far from the median a wild row is as every ordinary one
 MOST_WILD = 1 / 20  # of the rows of a small table
 ROWS_FOR_MEDIAN = 200  # it only has to lie among the ordinary rows
+TOPK_PIECE = 2**21  # values, for which finding the largest takes 32 MB
 
 
 def rows_that_count(data: Data, standardize: bool) -> Tensor | None:
@@ -42,13 +43,25 @@ def wild_limit(radii: Tensor, weights: Tensor | None = None) -> Tensor:
     tensor(3.)
     """
     most = _most_wild(len(radii))
-    largest, positions = radii.topk(most + 1)
+    largest, positions = _largest(radii, most + 1)
     above, below = largest[:-1], largest[1:]
     is_gap = (above > WILD_GAP * below) & (below > 0)
     if weights is not None:
         as_rows = moved(weights / weights.mean(), radii.device)
         is_gap &= as_rows[positions[:-1]].cumsum(0) <= most
     return torch.cat([below.where(is_gap, torch.inf), radii.new_full((1,), torch.inf)]).min()
+
+
+def _largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`values.topk(k)`, by pieces: on the CPU it takes 16 bytes for each value that it is given."""
+    if len(values) <= TOPK_PIECE:
+        return values.topk(k)
+    starts = range(0, len(values), TOPK_PIECE)
+    pieces = values.split(TOPK_PIECE)
+    candidates = [start + piece.topk(min(k, len(piece))).indices for start, piece in zip(starts, pieces, strict=True)]
+    positions = torch.cat(candidates)
+    largest, chosen = values[positions].topk(k)
+    return largest, positions[chosen]
 
 
 def _most_wild(n_rows: int) -> int:
