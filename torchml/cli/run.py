@@ -83,6 +83,8 @@ class Run:
         except CheckpointError as error:
             remedy = "resume with the data and options of the interrupted run, or give --overwrite in place of --resume"
             raise InputError(f"{error.cause}: {remedy}") from error
+        if is_first_process():
+            model.to(self.device())  # `fit` hands it back on the data's device, and the results are yet to be computed
         if validation is not None and is_first_process():
             self._measure(model, validation)
         return model

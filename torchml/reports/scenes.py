@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from torchml import files
+from torchml.data import Data
 from torchml.ica.base import ICA
 from torchml.ica.lmica import LMICA
 from torchml.plots import scenes as plots
@@ -27,7 +28,8 @@ def scenes_report(model: ICA, training: Any, left_out: Any) -> Report:
     edges = edge_statistics(images)
     table = pd.DataFrame(edges._asdict()).assign(length_to_width=edges.length / edges.width)
     sizes = table[["length", "length_to_width"]].agg(["mean", "median"]).to_dict()
-    contrast, left_out_contrast = mean_contrast(model, training), mean_contrast(model, left_out)
+    contrast = mean_contrast(model, Data.of(training).to(model.device))
+    left_out_contrast = mean_contrast(model, Data.of(left_out).to(model.device))
     return Report(
         "Edge detectors",
         findings=[f"E[log cosh y] is {contrast:.4f} in training and {left_out_contrast:.4f} on other patches"],
