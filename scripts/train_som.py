@@ -2,7 +2,7 @@
 
 import sys
 
-from torchml.cli import main
+from torchml.cli.process import launch
 
 if __name__ == "__main__":
-    sys.exit(main(["som", *sys.argv[1:]]))
+    launch(["som", *sys.argv[1:]])

@@ -99,6 +99,20 @@ def test_help_waits_for_no_heavy_import():
     assert not {"torch", "numpy", "pandas", "polars", "pyarrow", "matplotlib"} & set(loaded)
 
 
+def test_a_command_trains_without_torchmetrics_which_still_loads_when_asked():
+    script = """
+import sys
+from torchml.cli.process import put_off_torchmetrics
+put_off_torchmetrics()
+import torch, torchml
+torchml.fit(torchml.Whitening(), torch.eye(3))
+assert not {"torchmetrics.functional", "matplotlib.pyplot", "torchvision", "transformers"} & set(sys.modules)
+from torchmetrics import MeanMetric
+print(MeanMetric()(torch.tensor([1.0, 3.0])).item())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "2.0"
+
+
 def test_our_own_bug_shows_its_traceback(tmp_path, monkeypatch):
     def broken(*_, **__):
         raise ValueError("ours")

@@ -1,6 +1,4 @@
-import sys
-
-from torchml.cli import main
+from torchml.cli.process import launch
 
 if __name__ == "__main__":
-    sys.exit(main())
+    launch()
