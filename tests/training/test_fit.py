@@ -1,4 +1,6 @@
+import gc
 import html
+import weakref
 
 import numpy as np
 import pytest
@@ -36,6 +38,19 @@ def test_mixed_precision_and_inference_mode_do_not_reach_the_sums():
         model = torchml.fit(Sums(), X.clone(), accelerator="cpu", precision="bf16-mixed")
     assert_same_state(model, torchml.fit(Sums(), X, accelerator="cpu"))
     assert not model.total.is_inference()
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_a_fit_lets_go_of_its_data_without_a_collection(tmp_path, watched):
+    x = np.random.default_rng(0).random((50, 3), np.float32)
+    held = weakref.ref(x)
+    gc.disable()
+    try:
+        torchml.fit(torchml.SOM((2, 2), epochs=1), x, **({"log_dir": tmp_path, "validation": x} if watched else {}))
+        del x
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_a_sequential_is_fitted_in_order(tmp_path):

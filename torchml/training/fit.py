@@ -98,6 +98,7 @@ def fit(
             raise KeyboardInterrupt
         if training.signal:
             raise SystemExit(SIGNAL_STATUS + training.signal)
+    training.release_data()
     if not training.ended and not job.stopped_early:
         warnings.warn("the Trainer stopped the fit before the method had ended", stacklevel=2)
     return model

@@ -46,10 +46,10 @@ class Job:
 
     def run(self, placement: dict[str, Any]) -> None:
         """Train in this process. `placement` is from `devices.alone` or `devices.together`."""
-        is_watched = self.log_dir or self.given or self.callbacks or type(self.training) is not Training
-        if not is_watched and "strategy" not in placement:  # several processes must take the same steps
-            self.training.seconds_per_step = UNWATCHED_STEP
         trainer = Trainer(**self._options(placement))
+        is_watched = self.log_dir or self.given or self.callbacks or type(self.training) is not Training
+        if not is_watched and trainer.world_size == 1:  # several processes must take the same steps
+            self.training.seconds_per_step = UNWATCHED_STEP
         try:
             trainer.fit(self.training, ckpt_path=self.resumed)
         except SystemExit:

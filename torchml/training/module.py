@@ -88,6 +88,12 @@ class Training(LightningModule):
             if n_processes > 1 and not learner.splits:
                 raise InputError(f"{type(learner).__name__} cannot be split over processes: use one device")
 
+    def release_data(self) -> None:
+        """A `Trainer` is in a cycle with its module, which would hold the data until Python next collects cycles."""
+        del self.given, self.data
+        self.state = {}
+        self._steps = None
+
     # Lightning's hooks
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -33,6 +33,10 @@ class ValidatedTraining(Training):
         self.left_out = _read(validation, self.pipeline.unfitted(), self.given.columns).seeded(self.given.seed)
         self._finished: set[str] = set()  # the learners whose final measures are logged
 
+    def release_data(self) -> None:
+        super().release_data()
+        del self.left_out
+
     def val_dataloader(self) -> list[int]:
         return [0]
 
