@@ -24,7 +24,7 @@ lint: .venv/installed-tools
 	"$(BIN)/python" -m mypy
 
 docs: .venv/installed-docs
-	"$(BIN)/python" -m pdoc --docformat google --output-directory build/api torchml torchml.data torchml.learner
+	"$(BIN)/python" -m pdoc --docformat google --template-directory docs/api --output-directory build/api torchml torchml.data torchml.learner
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
