@@ -1,11 +1,7 @@
-"""AdaptiveICA against pyamica, both on one thread: `python -m experiments.benchmarks.amica --data DIR`.
-
-pyamica takes minutes, so it runs once, and its result is kept in the folder `amica-results`.
-"""
+"""AdaptiveICA against pyamica, which runs once: `python -m experiments.benchmarks.amica --data DIR`."""
 
 import statistics
 import time
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -16,7 +12,8 @@ import torchml
 from experiments.benchmarks.inputs import arguments
 from experiments.benchmarks.recordings import RECORDINGS, recording
 
-RESULTS = Path("amica-results")
+ITERATIONS = 1000
+PILOT_ITERATIONS = 20
 
 
 def information_removed(unmixing, x):
@@ -30,41 +27,40 @@ def information_removed(unmixing, x):
     return (dependence(axes.T) - dependence(unmixing)) / np.log(2)
 
 
-def by_pyamica(x):
+def by_pyamica(x, threads, iterations):
     """At its fastest settings here. Its own whitening, in float32, can lose a weak direction, so it gets white data."""
     from pyamica import AMICA
 
     values, axes = np.linalg.eigh(np.cov(x.T))
     whitening = axes / np.sqrt(values) @ axes.T
     torch.manual_seed(0)
-    model = AMICA(max_iter=1000, dtype=torch.float32, chunk_t=2048, verbose=False)
-    with patch("pyamica._core._physical_core_count", return_value=1):  # it has no argument for its threads
+    model = AMICA(max_iter=iterations, dtype=torch.float32, chunk_t=2048, verbose=False)
+    with patch("pyamica._core._physical_core_count", return_value=threads):  # it has no argument for its threads
         model.fit(torch.tensor(x @ whitening))
     return (model.W_[0] @ model.sphere_.T).double().numpy() @ whitening
 
 
 def timed(function, *arguments, **options):
-    started = time.process_time()
-    return function(*arguments, **options), time.process_time() - started
+    started = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - started
 
 
-def reference(name, x):
-    path = RESULTS / f"{name}.npz"
-    if not path.exists():
-        unmixing, seconds = timed(by_pyamica, x)
-        RESULTS.mkdir(exist_ok=True)
-        np.savez(path, unmixing=unmixing, seconds=seconds)
-    saved = np.load(path)
-    return information_removed(saved["unmixing"], x), float(saved["seconds"])
+def reference(x):
+    """pyamica's bits and seconds, on one thread or on all, whichever does a few iterations sooner."""
+    n_threads = torch.get_num_threads()
+    by_pyamica(x, n_threads, 1)  # its imports
+    best = min([n_threads, 1], key=lambda threads: timed(by_pyamica, x, threads, PILOT_ITERATIONS)[1])
+    unmixing, seconds = timed(by_pyamica, x, best, ITERATIONS)
+    torch.set_num_threads(n_threads)
+    return information_removed(unmixing, x), seconds
 
 
 def main():
     options = arguments(__doc__, list(RECORDINGS))
-    torch.set_num_threads(1)
     torchml.fit(torchml.Whitening(), torch.eye(3))  # so that imports count as nobody's time
     for name in options.only:
         x = recording(options.data, name)
-        bits, seconds = reference(name, x)
+        bits, seconds = reference(x)
         fixed = information_removed(torchml.fit(torchml.NaturalGradientICA(), x).unmixing.numpy(), x)
         print(f"{name}: pyamica {bits:.3f} bits in {seconds:.0f} s, NaturalGradientICA {fixed:.3f} bits")
         fits = [timed(torchml.fit, torchml.AdaptiveICA(), x, seed=seed) for seed in range(options.repeats)]

@@ -9,6 +9,8 @@ from functools import partial
 from itertools import islice
 
 import numpy as np
+import pandas as pd
+import soundfile
 import torch
 from picard import picard
 from scipy.integrate import quad
@@ -23,7 +25,15 @@ from experiments.benchmarks.recordings import RECORDINGS, recording
 from torchml.data import Data
 from torchml.ica.fastica import fixed_point_steps
 
+
+def mixed_sounds(data):
+    sounds = np.column_stack([soundfile.read(path)[0] for path in sorted(data.glob("signals/source*.wav"))])
+    return sounds @ np.random.default_rng(0).uniform(size=(3, 3))
+
+
 INPUTS = {name: partial(recording, name=name) for name in RECORDINGS} | {
+    "ecg": lambda data: pd.read_csv(data / "signals/foetal_ecg.csv").to_numpy(),
+    "sounds": mixed_sounds,
     "patches": lambda data: patches(data / "scenes", 12, 30_000, "L") * 255,
     "laplace-32": lambda data: laplace_mixture(300_000, 32),
     "laplace-64": lambda data: laplace_mixture(100_000, 64),

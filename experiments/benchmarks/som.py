@@ -8,6 +8,7 @@ import minisom
 import numpy as np
 import pandas as pd
 import torch
+from sklearn import datasets
 
 import torchml
 from experiments.benchmarks.harness import compare
@@ -44,9 +45,25 @@ def cycles(data, name, length):
     return np.concatenate([values[: len(values) // length * length].reshape(-1, length) for values in series])
 
 
+def windows(series, length):
+    return np.lib.stride_tricks.sliding_window_view(standardized(series), length).copy()
+
+
 def hourly_load(data):
-    load = standardized(pd.read_csv(data / "series/PJME_hourly.csv").iloc[:, 1])
-    return np.lib.stride_tricks.sliding_window_view(load, 24).copy()
+    return windows(pd.read_csv(data / "series/PJME_hourly.csv").iloc[:, 1], 24)
+
+
+def sunspots(data):
+    return windows(pd.read_csv(data / "series/SN_m_tot_V2.0.csv", sep=";", header=None)[3], 12)
+
+
+def log_normal(_):
+    random = np.random.default_rng(1)
+    return standardized(np.exp(random.normal(size=(15_000, 3)) @ random.normal(size=(3, 8)) / 2))
+
+
+def blobs(n_rows, n_columns, **options):
+    return lambda _: standardized(datasets.make_blobs(n_rows, n_columns, random_state=0, **options)[0])
 
 
 # Each input, and the shape of its map. None is our default for it, which the peer gets too.
@@ -66,6 +83,18 @@ LARGE = {
     "load": (hourly_load, (30, 30)),
     "large-map": (lambda data: patches(data / "leaves", 3, 50_000, "RGB"), (64, 64)),
     "wide": (lambda data: patches(data / "leaves", 16, 50_000, "RGB"), (20, 20)),
+}
+UNTUNED = {  # these had no part in choosing the defaults
+    "wine": (lambda _: standardized(datasets.load_wine().data), None),
+    "breast-cancer": (lambda _: standardized(datasets.load_breast_cancer().data), None),
+    "sunspots": (sunspots, None),
+    "mackey-glass": (lambda data: windows(np.loadtxt(data / "series/mackey_glass.dat"), 6), None),
+    "wide-blobs": (blobs(8000, 100, centers=12, cluster_std=8), None),
+    "roll": (lambda _: standardized(datasets.make_swiss_roll(12_000, noise=0.3, random_state=0)[0]), None),
+    "log-normal": (log_normal, None),
+    "blobs": (blobs(20_000, 20, centers=40), None),
+    "blobs-longer": (blobs(200_000, 20, centers=40), (28, 28)),
+    "blobs-wider": (blobs(20_000, 200, centers=40), (28, 28)),
 }
 
 
@@ -91,7 +120,7 @@ def theirs(x, shape, device, **options):
 
 def against_fastersom(case, options):
     """Gives how many times as fast we are as the peer's best setting."""
-    read, shape = (TABLES | LARGE)[case]
+    read, shape = (TABLES | LARGE | UNTUNED)[case]
     x, device = read(options.data), options.accelerator
     shape = shape or torchml.fit(torchml.SOM(epochs=0), x).lattice.shape
     contenders = {"torchml": ours(x, shape, device)}
@@ -187,7 +216,7 @@ def huge(options):
 
 if __name__ == "__main__":
     others = {function.__name__: function for function in (variants, stack, small, layer, one_row, huge)}
-    options = arguments(__doc__, [*TABLES, *LARGE, *others])
+    options = arguments(__doc__, [*TABLES, *LARGE, *UNTUNED, *others])
     ratios = {}
     for case in options.only:
         if case in others:
