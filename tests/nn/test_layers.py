@@ -9,6 +9,7 @@ import torch.distributed as dist
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import torchml
 from torchml.nn import ICALayer, SOMLayer, WhiteningLayer
@@ -68,6 +69,21 @@ def test_it_is_fixed_in_eval_and_its_state_loads_into_a_new_one(build):
     assert output(layer.eval()(x[:1])).allclose(output(twin.eval()(x))[:1], atol=1e-5)
     assert_same_state(layer, twin)
     assert output(layer.train()(2 * x)).equal(output(twin.train()(2 * x)))
+
+
+@each_layer
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpointed_layer_learns_once_and_has_the_same_gradient(build, reentrant):
+    def loss(layer, x):
+        return output(layer(x)).pow(3).sum()
+
+    plain, checkpointed = build(), build()
+    for batch in mixed(600).split(200):
+        x, same = batch.clone().requires_grad_(), batch.clone().requires_grad_()
+        loss(plain, x).backward()
+        checkpoint(loss, checkpointed, same, use_reentrant=reentrant).backward()
+        torch.testing.assert_close(same.grad, x.grad)
+    assert_same_state(checkpointed, plain)
 
 
 @each_layer

@@ -10,7 +10,7 @@ from torchml.ica import online
 from torchml.ica.base import ICA
 from torchml.ica.densities import signs_from
 from torchml.ica.orthogonal import moved, polish
-from torchml.nn.layer import learned
+from torchml.nn.layer import is_replay, learned
 from torchml.nn.whitening import Decorrelation
 
 # The fewest rows that the running means should rest on, however small the batches are.
@@ -66,18 +66,22 @@ class ICALayer(Decorrelation):
         return self.matrix
 
     def learn(self, rows: Tensor) -> Tensor:
-        with torch.no_grad():
-            batch, _ = self.moments(rows)
-            rows_to_remember = FEWEST_ROWS + ROWS_PER_SOURCE * self.n_components
-            momentum = (batch.n_rows / rows_to_remember).clamp(max=self.momentum)
-            root = self.track(batch, momentum)
-            self.matrix.copy_(self.axes.double() @ root)
-            pace = (HEAD_START / self.n_batches.double()).clamp(min=momentum).clamp(max=self.momentum)
-            turn = self._turn(self.fixed(rows), batch.n_rows, pace)
-            axes = polish(moved(self.axes.double(), turn))  # polished, or rounding would add up
-            self.axes.copy_(axes)
-            self.matrix.copy_(axes @ root)
+        if not is_replay():
+            self._follow(rows)
         return self.fixed(rows)
+
+    @torch.no_grad()
+    def _follow(self, rows: Tensor) -> None:
+        batch, _ = self.moments(rows)
+        rows_to_remember = FEWEST_ROWS + ROWS_PER_SOURCE * self.n_components
+        momentum = (batch.n_rows / rows_to_remember).clamp(max=self.momentum)
+        root = self.track(batch, momentum)
+        self.matrix.copy_(self.axes.double() @ root)
+        pace = (HEAD_START / self.n_batches.double()).clamp(min=momentum).clamp(max=self.momentum)
+        turn = self._turn(self.fixed(rows), batch.n_rows, pace)
+        axes = polish(moved(self.axes.double(), turn))  # polished, or rounding would add up
+        self.axes.copy_(axes)
+        self.matrix.copy_(axes @ root)
 
     def _turn(self, y: Tensor, n_rows: Tensor, pace: Tensor) -> Tensor:
         """An antisymmetric matrix of angles."""

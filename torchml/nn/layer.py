@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.utils.module_tracker import ModuleTracker
 
 from torchml import checks
 from torchml.errors import InputError
@@ -60,9 +61,14 @@ class Layer(nn.Module):
         return f"{self.n_features}, dim={self.dim}, momentum={self.momentum:g}"
 
 
-def learned(start: Tensor) -> Tensor:
+def is_replay() -> bool:
+    """Whether the backward pass is calling the layer, as `torch.utils.checkpoint` does. The batch is then not new."""
+    return not torch.compiler.is_compiling() and ModuleTracker().is_bw
+
+
+def learned(start: Tensor, persistent: bool = True) -> Tensor:
     """A buffer in float32 or better, even where a half type is the default, as in Lightning's "bf16-true"."""
-    return nn.Buffer(start.to(torch.promote_types(start.dtype, torch.float32)))
+    return nn.Buffer(start.to(torch.promote_types(start.dtype, torch.float32)), persistent=persistent)
 
 
 @torch.library.custom_op("torchml::sum_over_ranks", mutates_args=())

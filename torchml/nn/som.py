@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchml import checks, modes
 from torchml.errors import InputError
-from torchml.nn.layer import Layer, learned, sum_over_ranks
+from torchml.nn.layer import Layer, is_replay, learned, sum_over_ranks
 from torchml.som import quality
 from torchml.som.batch import Kernel, Totals, running_move, sum_rows
 from torchml.som.lattice import TOPOLOGIES, Lattice, shared_lattice
@@ -72,6 +72,7 @@ class SOMLayer(Layer):
         self.shrink_steps = checks.count("shrink_steps", shrink_steps)
         self.commitment = checks.positive("commitment", commitment) if commitment != 0 else 0.0
         self.weights = learned(torch.zeros(len(self.lattice), n_features))
+        self.previous_weights = learned(torch.zeros_like(self.weights), persistent=False)  # that the last batch met
         self.hits = learned(torch.zeros(len(self.lattice)))  # the running count of each unit's rows
         self.scale = learned(torch.ones(n_features))  # distances are in these units, as in a standardised `SOM`
 
@@ -93,6 +94,7 @@ class SOMLayer(Layer):
         return shared_lattice(self.shape, self.topology, self.wrap)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`(quantized, units, loss)`. In `train()` the map then moves toward `x`."""
         rows, positions = self.rows_of(x)
         units, nearest = self._choose(rows.detach())
         difference = rows - nearest
@@ -103,20 +105,23 @@ class SOMLayer(Layer):
     def _choose(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The winners and their weights. The map moves only afterwards."""
         scale = self.scale.to(rows.dtype)
-        rows, weights = rows / scale, self.weights.to(rows.dtype) / scale
-        if not self.training:
-            units = _nearest_units(rows, weights)
-            return units, self.weights.index_select(0, units).to(rows.dtype)
+        if not self.training or is_replay():
+            fixed = (self.previous_weights if self.training else self.weights).to(rows.dtype)
+            units = _nearest_units(rows / scale, fixed / scale)
+            return units, fixed.index_select(0, units)
 
+        rows, weights = rows / scale, self.weights.to(rows.dtype) / scale
         schedule = [self.radius, self.final_radius, float(self.shrink_steps)]
         lattice = list(self.shape), self.topology, self.wrap
         units, before, after, hits, n_batches = _learn(
             rows, weights, self.hits * (1 - self.momentum), self.n_batches, schedule, *lattice, self.is_shared
         )
+        met = before * scale
+        self.previous_weights.copy_(met)
         self.weights.copy_(after * scale)
         self.hits.copy_(hits)
         self.n_batches.copy_(n_batches)
-        return units, (before * scale).index_select(0, units)
+        return units, met.index_select(0, units)
 
     @torch.no_grad()
     def topographic_error(self, x: Tensor) -> float:

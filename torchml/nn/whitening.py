@@ -10,7 +10,7 @@ from torchml.errors import InputError
 from torchml.ica.gradients import differentiable_inverse_root
 from torchml.ica.orthogonal import decorrelate, inverse_root
 from torchml.ica.whitening import Whitening
-from torchml.nn.layer import Layer, learned
+from torchml.nn.layer import Layer, is_replay, learned
 
 SILENCE = 1e-3  # of eps times the mean variance: bounds the gain of a feature that has nearly died out
 ROUNDING = 1e-13  # of a feature's mean: a smaller spread is what float64 leaves of a constant
@@ -62,6 +62,7 @@ class Decorrelation(Layer):
         return layer
 
     def forward(self, x: Tensor) -> Tensor:
+        """`x` with `n_components` outputs in place of its features. In `train()` the layer also learns from it."""
         rows, positions = self.rows_of(x)
         with torch.autocast(x.device.type, enabled=False):
             outputs = self.learn(rows) if self.training else self.fixed(rows)
@@ -160,8 +161,9 @@ class WhiteningLayer(Decorrelation):
 
     def learn(self, rows: Tensor) -> Tensor:
         batch, centred = self.moments(rows)
-        running_root = self.track(batch, self.momentum)
+        if not is_replay():
+            running_root = self.track(batch, self.momentum)
+            self.matrix.copy_(self.axes.double() @ running_root)
         axes = self.axes.to(torch.float64, copy=True)
-        self.matrix.copy_(axes @ running_root)
         matrix = axes @ differentiable_inverse_root(self.ridged(batch.mean, batch.covariance))
         return centred @ matrix.to(rows.dtype).T
