@@ -51,6 +51,9 @@ def test_each_component_has_a_kind_a_stability_and_a_sheet(trained):
     assert table["kind"][0] == "eye" and table["stable"][0]
     assert table["kind"].value_counts().to_dict() == {"other": len(NAMES) - 2, "eye": 1, "heart": 1}
     assert len(list(trained.glob("run/sheets/*.png"))) == len(NAMES) and (trained / "run/components.png").exists()
+    page = (trained / "run/report.html").read_text()
+    assert "sources: 0 (eye); " in page and (trained / "run/artefacts.png").exists()
+    assert "Flat channels" not in page and "Noisy channels" not in page
     sources = mne.io.read_raw(trained / "run/sources_raw.fif")
     assert sources.annotations.onset.tolist() == [3, 11]
     filtered = DRIFTING.copy().filter(1, None, l_trans_bandwidth=1)
@@ -62,6 +65,7 @@ def test_cleaning_keeps_the_drift_the_annotations_and_the_other_channels(trained
     run("apply", trained / "run", trained / "a_raw.fif", "--remove", "Eye, heart", "--out", tmp_path)
     cleaned = mne.io.read_raw(tmp_path / "cleaned_raw.fif")
     assert cleaned.annotations.description.tolist() == ["left", "right"]
+    assert (tmp_path / "cleaning.png").exists()
     assert cleaned.get_channel_types() == RAW.get_channel_types()
     np.testing.assert_array_equal(cleaned.get_data(["VEOG", "ECG", "STI"]), RAW.get_data(["VEOG", "ECG", "STI"]))
     before, after = RAW.get_data("eeg") - BRAIN, cleaned.get_data("eeg") - OFFSETS - BRAIN
@@ -78,6 +82,18 @@ def test_the_other_formats_go_in_and_out(trained, tmp_path, format):
     assert cleaned.annotations.onset.tolist() == [3, 11]
     np.testing.assert_allclose(cleaned.get_data("ECG"), RAW.get_data("ECG"), atol=1e-7)
     assert cleaned.get_data("Fp1")[0, BLINKS].mean() < 0.15 * RAW.get_data("Fp1")[0, BLINKS].mean()
+
+
+@pytest.mark.usefixtures("_no_sheets")
+def test_faulty_electrodes_are_named_and_brainvision_keeps_its_bad_spans(tmp_path, capsys):
+    faulty = RAW.copy().pick("eeg").set_annotations(mne.Annotations([5], [1], ["BAD_move"]))
+    faulty["C3"] = 0
+    faulty["P4"] = np.random.default_rng(0).normal(scale=3e-4, size=len(RAW.times))
+    faulty.export(tmp_path / "a.vhdr")
+    run("ica", tmp_path / "a.vhdr", "--method", "fastica", "--out", tmp_path / "run")
+    said = capsys.readouterr().out
+    assert "Flat channels: C3." in said and "scalp maps: P4." in said and "--remove eye" in said
+    assert pd.read_csv(tmp_path / "run/left_out.csv")[["onset", "duration"]].to_numpy().tolist() == [[5, 1]]
 
 
 def test_kinds_that_the_user_corrected_are_heeded(trained, tmp_path):

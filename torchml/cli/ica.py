@@ -14,7 +14,7 @@ from torchml.cli.options import Validation
 from torchml.cli.removing import Format, remove_from
 from torchml.cli.run import Run
 from torchml.cli.solvers import Method, solver
-from torchml.cli.terminal import is_first_process
+from torchml.cli.terminal import is_first_process, say
 from torchml.errors import InputError
 from torchml.files.options import DEFAULT, Reading
 
@@ -55,15 +55,25 @@ def command(
             recording = recordings.read(paths, reading, montage=montage)
             if subject and validation:
                 raise InputError("--validation is for one subject: give one recording, or leave it out")
-            left_out = _left_out(validation, reading, recording, _rate_of(recording, rate)) if validation else None
+            its_rate = _rate_of(recording, rate)
+            left_out = _left_out(validation, reading, recording, its_rate) if validation else None
             part = run.part(subject) if subject else run
             part.metrics.update(method=chosen, highpass=cutoff)
-            _separate(ica, recording, left_out, _rate_of(recording, rate), cutoff, repeats, part)
+            _separate(ica, recording, left_out, its_rate, cutoff, repeats, part)
             if subject:
                 run.metrics.setdefault("subjects", {})[subject] = part.metrics
         if "subjects" in run.metrics and is_first_process():
             run.write(reports.subjects_report(run.metrics["subjects"]))
+    _suggest_cleaning(run.metrics)
     return run.metrics
+
+
+def _suggest_cleaning(metrics: dict[str, Any]) -> None:
+    """Say which command comes next, if there are artefacts."""
+    subjects = metrics["subjects"].values() if "subjects" in metrics else [metrics]
+    kinds = [kind for subject in subjects for kind, numbers in subject.get("kinds", {}).items() if numbers]
+    if kinds:
+        say(f"To clean the recording: torchml apply FOLDER FILE --remove {','.join(dict.fromkeys(kinds))}")
 
 
 def apply(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torchml
-from torchml import files
+from torchml import files, reports
 from torchml.cli.recordings import is_eeg
 from torchml.cli.run import Run
 from torchml.cli.terminal import say
@@ -43,6 +43,9 @@ def remove_from(
         remark = f", above {high_pass.cutoff:g} Hz"
 
     name = f"cleaned{recording.suffix}" if format in (None, Format.fif) else f"cleaned.{format}"
+    if is_eeg(recording.path) and removed:
+        cleaned = cleaned.hold()  # it is read twice
+        run.write(reports.cleaning_report(recording.rows(), cleaned[:].cpu().numpy(), recording.names, recording.rate))
     recording.write(run.path(name), (block.cpu().numpy() for block in cleaned.blocks()))
     run.metrics.update(rows=len(cleaned), removed=removed)
     if removed:

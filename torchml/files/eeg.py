@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from torchml.channels import SIGNAL_TYPES, good_channels, is_epoched, positions_of
+from torchml.channels import SIGNAL_TYPES, good_channels, is_epoched, positions_of, read_channels
 from torchml.eeg.extra import mne
 from torchml.eeg.montage import guess_types, place_electrodes
 from torchml.errors import InputError
@@ -18,6 +18,7 @@ from torchml.files.table import listed
 from torchml.limits import require_memory
 
 BYTES_PER_VALUE = 48  # the recording, its filtered and white copies and its sources, in float64, and room to spare
+TRIGGERS = ("status", "trigger")  # MNE cuts channels of these names down to whole numbers when it reads an EDF
 # MNE's advice to programmers, on things that are settled here.
 SETTLED = "No coordinate information|Not setting positions|.* does not conform to MNE naming"
 
@@ -42,6 +43,10 @@ class EEGFile:
     def suffix(self) -> str:
         """MNE warns about a file whose name does not say what it holds."""
         return "_epo.fif" if self.is_epoched else "_raw.fif"
+
+    def rows(self) -> np.ndarray:
+        """(samples, channels) of the used channels, with epochs end to end."""
+        return np.concatenate(read_channels(self.values, self.names, blank_bad_spans=False).sequences)
 
     def describe(self) -> str:
         length = f"{len(self.values.times) / self.rate:,.1f} s"
@@ -96,6 +101,7 @@ def read_eeg(
     with _reading(path):
         recording.load_data()
     guess_types(recording)
+    _restore_bad_spans(recording)
     if columns is None:
         _choose(recording, reading, path)
         columns = good_channels(recording.info)
@@ -129,6 +135,15 @@ def _reading(path: Path) -> Iterator[None]:
         except Exception as error:  # a damaged file raises whatever it happens to
             cause = " ".join(str(error).split()) or type(error).__name__
             raise InputError(f"MNE cannot read {path}: {cause}") from error
+
+
+def _restore_bad_spans(recording: Any) -> None:
+    """A span that was exported to BrainVision as "BAD_move" comes back as "Comment/BAD_move", which MNE keeps in."""
+    if is_epoched(recording):
+        return
+    notes = recording.annotations
+    comments = [text for text in notes.description if text.lower().startswith("comment/bad")]
+    notes.rename({text: text.partition("/")[2] for text in comments})
 
 
 def _choose(recording: Any, reading: Reading, path: Path) -> None:
@@ -168,7 +183,7 @@ def _save(recording: Any, path: Path) -> None:
         if path.suffix == ".fif":
             recording.save(path, fmt="double")
             return
-        if "stim" in recording:
+        if "stim" in recording or any(name.lower() in TRIGGERS for name in recording.ch_names):
             raise InputError(f"{path.suffix} would round the codes in the trigger channel: drop --format")
         options = {} if is_epoched(recording) else {"physical_range": "channelwise"}  # the finest steps that EDF has
         try:

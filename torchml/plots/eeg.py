@@ -1,4 +1,4 @@
-"""The components of an EEG: all their scalp maps, and a sheet for each."""
+"""The components of an EEG: all their scalp maps, a sheet for each, and the channels without some of them."""
 
 import math
 from collections.abc import Sequence
@@ -91,8 +91,29 @@ class Sheet:
         self.canvas.restore_region(self.background)
         for artist in artists:
             self.figure.draw_artist(artist)
-        picture = Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB")
-        return picture.quantize(method=Image.Quantize.FASTOCTREE)  # a third of the bytes, in half of the time
+        return _with_palette(Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB"))
+
+
+def stacked(sheets: Sequence[Image.Image]) -> Image.Image:
+    """Sheets one above the other."""
+    pixels = np.concatenate([np.asarray(sheet.convert("RGB")) for sheet in sheets])
+    return _with_palette(Image.fromarray(pixels))
+
+
+def before_and_after(times: np.ndarray, before: np.ndarray, after: np.ndarray, names: Sequence[str]) -> Figure:
+    """The columns of two (samples, channels), each pair on top of each other, and all on one scale."""
+    levels = np.nanmedian(after, axis=0)
+    spacing = np.nanmax(np.nanmax(before, axis=0) - np.nanmin(before, axis=0)) or 1
+    places = -np.arange(len(names))
+    made = figure(11, 1.2 + 0.8 * len(names))
+    axes = made.add_subplot()
+    old = axes.plot(times, (before - levels) / spacing + places, color=COLOURS["eye"], linewidth=0.7)
+    new = axes.plot(times, (after - levels) / spacing + places, color=INK, linewidth=0.7)
+    axes.set_yticks(places, [plain(name) for name in names])
+    axes.set(xlabel="seconds", xlim=(times[0], times[-1]))
+    axes.spines[["top", "left", "right"]].set_visible(False)
+    made.legend([old[0], new[0]], ["before", "after"], loc="outside upper right", ncols=2, frameon=False)
+    return made
 
 
 def scalp_maps(maps: np.ndarray, kinds: Sequence[str]) -> Figure:
@@ -112,6 +133,11 @@ def scalp_maps(maps: np.ndarray, kinds: Sequence[str]) -> Figure:
     axes.set(xlim=(-HEAD_ROOM, centres[:, 0].max() + HEAD_ROOM), ylim=(centres[:, 1].min() - HEAD_ROOM, 1.8))
     axes.set_axis_off()
     return made
+
+
+def _with_palette(picture: Image.Image) -> Image.Image:
+    """As a PNG it takes a third of the bytes, and half of the time."""
+    return picture.quantize(method=Image.Quantize.FASTOCTREE)
 
 
 def _disc(values: np.ndarray) -> np.ndarray:

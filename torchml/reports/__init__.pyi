@@ -1,3 +1,4 @@
+from .cleaning import cleaning_report as cleaning_report
 from .eeg import eeg_report as eeg_report
 from .forecast import forecast_report as forecast_report
 from .ica import Sources as Sources

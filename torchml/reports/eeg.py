@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from torchml.eeg.convert import to_mne
 from torchml.eeg.decomposition import Decomposition
+from torchml.eeg.faults import faulty_channels
 from torchml.eeg.kinds import ARTEFACTS, classify
 from torchml.eeg.scalp import HEAD_RADIUS, scalp_maps
 from torchml.ica.recording import Sources
@@ -25,6 +27,11 @@ SPECTRUM_SAMPLES = 2**18  # enough for a smooth spectrum
 ACTIVITY_POINTS = 300
 TELLING = 0.75  # the quantile of the stretches' peaks that a trace shows: it has the blinks, and is not the one fault
 LIKELY = 0.5  # by ICLabel: more than all other kinds together
+MOST_STACKED = 8  # sheets on the page's open part. Later sources are too weak to matter much.
+ARTEFACTS_CAPTION = (
+    "The sheets of the strongest artefacts, marked or likely. Every source's sheet is under the last figure. "
+    "To correct a kind, edit components.csv."
+)
 MAPS_CAPTION = (
     "Scalp maps from above, with the nose at the top and the mean of the electrodes as white. Blinks lie at the front, "
     "side glances on both temples with opposite signs, muscles at the rim, and the heart is a slope across the head."
@@ -38,37 +45,54 @@ def eeg_report(sources: Sources, stability: Tensor | None = None) -> Report:
     table = pd.DataFrame(report.tables["components.csv"]).join(classify(found))
     table.insert(1, "kind", table.pop("kind"))
     report.tables["components.csv"] = table
-    by_kind = {kind: table.index[table["kind"] == kind].tolist() for kind in ARTEFACTS}
-    report.metrics["kinds"] = by_kind
-    report.findings = _findings(found, table, by_kind) + cautions(table, sources, found.rate)
+    marked = {kind: table.index[table["kind"] == kind].tolist() for kind in ARTEFACTS}
+    likely = _likely(table)
+    report.metrics["kinds"] = marked
+    report.findings = _findings(found, marked, likely) + cautions(table, sources, found.rate)
 
     maps = None
+    figures: dict[str, Any] = {}
     if found.scalp is not None:
         maps = scalp_maps(found.scalp.mixing - found.scalp.mixing.mean(0), found.scalp.positions, MAP_SIDE)
-        report.figures = {"components.png": plots.scalp_maps(maps, table["kind"].tolist()), **report.figures}
-        report.captions["components.png"] = MAPS_CAPTION
-    for name, sheet in zip(sources.labels, _sheets(found, table, maps), strict=True):
-        report.figures[f"sheets/{name}.png"] = sheet
+        figures["components.png"] = plots.scalp_maps(maps, table["kind"].tolist())
+    sheets = list(_sheets(found, table, maps))
+    if to_judge := sorted(chain(*marked.values(), *likely.values())):
+        figures["artefacts.png"] = plots.stacked([sheets[number] for number in to_judge[:MOST_STACKED]])
+    named_sheets = {f"sheets/{name}.png": sheet for name, sheet in zip(sources.labels, sheets, strict=True)}
+    report.figures = figures | report.figures | named_sheets
+    report.captions |= {"components.png": MAPS_CAPTION, "artefacts.png": ARTEFACTS_CAPTION}
     if found.n_components > 1:
         report.outputs["model-ica.fif"] = partial(to_mne(found.model, found.recording.info).save, verbose="error")
     return report
 
 
-def _findings(found: Decomposition, table: pd.DataFrame, by_kind: dict[str, list[int]]) -> list[str]:
-    named = [f"{kind} {', '.join(map(str, numbers))}" for kind, numbers in by_kind.items() if numbers]
-    findings = [f"Artefacts among the {found.n_components} components: {'; '.join(named) or 'none that is certain'}"]
+def _likely(table: pd.DataFrame) -> dict[str, list[int]]:
+    """The unmarked components that ICLabel leans toward calling an artefact, by kind."""
     unmarked = table[table["kind"] == "other"]
-    likely = [
-        f"{number} ({kind})"
-        for kind in ARTEFACTS
-        if f"p_{kind}" in table
-        for number in unmarked.index[unmarked[f"p_{kind}"] > LIKELY]
-    ]
-    if likely:
-        findings.append(f"Likely artefacts that are not marked, for you to judge by their sheets: {', '.join(likely)}")
+    return {kind: unmarked.index[unmarked[f"p_{kind}"] > LIKELY].tolist() for kind in ARTEFACTS if f"p_{kind}" in table}
+
+
+def _findings(found: Decomposition, marked: dict[str, list[int]], likely: dict[str, list[int]]) -> list[str]:
+    findings = [f"Artefacts among the {found.n_components} sources: {_listed(marked) or 'none that is certain'}"]
+    if any(likely.values()):
+        findings.append(f"Likely artefacts that are not marked, for you to judge by their sheets: {_listed(likely)}")
     if found.scalp is None:
-        findings.append("The electrodes' positions are unknown, so there are no scalp maps, and few kinds can be told")
+        findings.append("Without the electrodes' positions there are no scalp maps and few kinds: give a montage")
+    flat, noisy = faulty_channels(found)
+    if flat:
+        findings.append(f"Flat channels: {', '.join(flat)}. Unless one is the reference, ignore them and fit again")
+    if noisy:
+        findings.append(f"Noisy channels, which distort the scalp maps: {', '.join(noisy)}. Ignore them and fit again")
     return findings
+
+
+def _listed(by_kind: dict[str, list[int]]) -> str:
+    """The numbers come first, since "eye 0" reads as a count.
+
+    >>> _listed({"eye": [0], "heart": [], "muscle": [41, 45]})
+    '0 (eye); 41, 45 (muscle)'
+    """
+    return "; ".join(f"{', '.join(map(str, numbers))} ({kind})" for kind, numbers in by_kind.items() if numbers)
 
 
 def _sheets(found: Decomposition, table: pd.DataFrame, maps: np.ndarray | None) -> Iterator[Any]:
