@@ -43,6 +43,10 @@ UNIX = 1533057448.495 + COUNT / 256 + RANDOM.uniform(0, 0.003, N)
         ("plan", RANDOM.choice(["Basic", "Two year", "None"], N), "category"),
         ("paid", RANDOM.random(N) > 0.5, "category"),
         ("note", [f"It broke on day {n}" for n in COUNT], "text"),
+        ("Notes", RANDOM.choice(["Called back", "VIP", ""], N), "text"),
+        ("note", RANDOM.choice(["C", "F#"], N), "category"),
+        ("First Name", RANDOM.choice(["Ann", "Bo"], N), "identifier"),
+        ("Product family name", RANDOM.choice(["Tea", "Jam"], N), "category"),
         ("unused", ["NA"] * N, "empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -60,6 +64,12 @@ def test_an_openbci_export_has_only_its_channels_to_learn_from(read, header):
     rows = [f"{n % 256}.0, {u}, {v}, {UNIX[n]:.12E}, 12:00:{n / 250:06.3f}\n" for n, u, v in SIGNALS.itertuples()]
     table = read(notes + header + "".join(rows), "OpenBCI-RAW.txt")
     np.testing.assert_array_equal(table.numbers(), SIGNALS)
+
+
+def test_na_among_the_codes_of_regions_is_a_region(read):
+    frame = read("Region,paid,country,x\n" + "NA,NA,NA,1.5\nEMEA,TRUE,Peru,2.5\n,FALSE,Chad,0.5\n" * 3).typed()[:3]
+    assert frame["Region"].fillna("gap").tolist() == ["NA", "EMEA", "gap"]
+    assert frame["paid"].isna().tolist() == frame["country"].isna().tolist() == [True, False, False]
 
 
 def test_typed_columns_are_floats_and_strings(read):

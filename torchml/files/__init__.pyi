@@ -11,12 +11,14 @@ from .features import read_features_like as read_features_like
 from .features import read_labels as read_labels
 from .folders import FolderBusyError as FolderBusyError
 from .folders import RunFolder as RunFolder
+from .formats import format_of as format_of
 from .images import list_images as list_images
 from .images import printable_path as printable_path
 from .images import read_image as read_image
 from .models import load as load
 from .models import read_notes as read_notes
 from .models import save as save
+from .names import listed as listed
 from .numbers import is_gap as is_gap
 from .options import Reading as Reading
 from .recordings import Recording as Recording
@@ -30,7 +32,5 @@ from .scenes import read_scenes as read_scenes
 from .series import SeriesLayout as SeriesLayout
 from .series import read_series as read_series
 from .table import Table as Table
-from .table import format_of as format_of
-from .table import listed as listed
 from .table import read_table as read_table
 from .text import read_text as read_text

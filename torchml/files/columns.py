@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
-from torchml.files.grid import as_text
+from torchml.files.grid import Grid, as_text
 from torchml.files.numbers import GAP_SPELLINGS, bare, decimal_mark, is_gap, is_number, plain
 from torchml.files.options import Reading
 
@@ -41,7 +40,8 @@ class Column:
     def _text(self, cells: pl.Series) -> pl.Series:
         if cells.dtype != pl.String:
             cells = pl.Series([as_text(value) or None for value in cells.to_list()], dtype=pl.String)
-        cells = cells.str.replace_all(ESCAPED, "$1$2")
+        if cells.str.contains("'", literal=True).any():
+            cells = cells.str.replace_all(ESCAPED, "$1$2")
         return cells.replace(list(set(self.codes)), None) if self.codes else cells
 
     @cached_property
@@ -84,10 +84,10 @@ class Column:
     def floats(self) -> pl.Series:
         """The numbers, with null or NaN for gaps and for stray words."""
         floats = (self.source if self.is_typed else self._numbers).cast(pl.Float64)
+        if not self.codes:
+            return floats
         codes = pl.Series([code.replace(",", ".") for code in self.codes], dtype=pl.String)
-        return (
-            floats.replace(codes.cast(pl.Float64, strict=False).drop_nulls().unique(), None) if self.codes else floats
-        )
+        return floats.replace(codes.cast(pl.Float64, strict=False).drop_nulls().unique(), None)
 
     @cached_property
     def finite(self) -> np.ndarray:
@@ -101,17 +101,28 @@ class Column:
             return np.zeros(len(self.source), bool)
         return (self._numbers.is_null() & ~self.cells.fill_null("").str.to_lowercase().is_in(GAP_SPELLINGS)).to_numpy()
 
-    def for_output(self, is_learned: bool) -> pd.Series:
+    def for_output(self, is_learned: bool) -> pl.Series:
         """As it came, except that numbers to learn from get a decimal point, no unit and blank gaps."""
         cells = self._written() if self._written else self.source
-        if is_learned and self.mark and not self.strays.any():
-            if not self.is_typed:
-                cells = self._numbers
-            elif self._written and cells.str.contains(",", literal=True).any():
-                cells = cells.str.replace(",", ".", literal=True)
-            is_blank = self.floats.is_nan().fill_null(True)
-            cells = cells.set(is_blank, None) if is_blank.any() else cells
-        return cells.to_pandas(use_pyarrow_extension_array=cells.dtype.is_integer())
+        if not is_learned or not self.mark or self.strays.any():
+            return cells
+        if not self.is_typed:
+            cells = self._numbers
+        elif self._written and cells.str.contains(",", literal=True).any():
+            cells = cells.str.replace(",", ".", literal=True)
+        is_gap = np.isnan(self.floats.to_numpy())
+        return cells.set(pl.Series(is_gap), None) if is_gap.any() else cells
+
+
+def settle_marks(columns: list[Column], grid: Grid, earlier: str | None) -> None:
+    """Give the columns that could have either decimal mark that of the others, or of the model's training file."""
+    own_marks = (column.mark for column in columns if column.has_numbers)
+    shown = {mark for mark in [grid.mark, *own_marks] if mark}
+    if not shown and earlier and grid.delimiter != ",":  # our own results have points
+        shown = {earlier}
+    for column in columns:
+        column.settle_mark(shown, grid.delimiter)
+        column.mark = column.mark or earlier
 
 
 def spread(cells: pl.Series, most: int) -> pl.Series:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from torchml.errors import InputError
+from torchml.files.formats import format_of
 from torchml.files.journal import METRICS, finished_files
+from torchml.files.names import listed
 from torchml.files.options import DEFAULT, Reading
-from torchml.files.table import Table, format_of, listed, read_table
+from torchml.files.table import Table, read_table
 from torchml.files.text import read_text
 
 SUFFIXES = (".txt", ".text", ".md", "")

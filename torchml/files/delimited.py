@@ -53,7 +53,12 @@ def read_delimited(data: bytes, reading: Reading, may_be_prose: bool) -> Grid:
     if cells.width > width or cells.to_series(needed - 1).has_nulls():
         grid = grid.without(_broken_rows(cells, count()[start:], grid, needed, reading))
     title_rows = sum(map(any, head[: start - bool(names)]))
-    return replace(grid, title_rows=title_rows, written=lambda key, rows: texts(width)[key].gather(rows - start - 1))
+
+    def written(key: str, rows: np.ndarray) -> pl.Series:
+        column = texts(width)[key]
+        return column if len(rows) == len(column) else column.gather(rows - start - 1)
+
+    return replace(grid, title_rows=title_rows, written=written)
 
 
 def _are_documents(data: bytes) -> bool:

@@ -32,7 +32,7 @@ def _reader(data: bytes, delimiter: str, **options: Any) -> Any:
 
 def split(data: bytes, delimiter: str, quoted: bool = True) -> Iterator[list[str]]:
     """The stripped cells of each row. A blank line has none."""
-    return ([cell.strip() for cell in row] for row in _reader(data, delimiter, quotechar='"' if quoted else None))
+    return (list(map(str.strip, row)) for row in _reader(data, delimiter, quotechar='"' if quoted else None))
 
 
 def regular(data: bytes, delimiter: str) -> tuple[bytes, str]:
@@ -75,6 +75,8 @@ def find_delimiter(data: bytes, reading: Reading, may_be_prose: bool) -> str:
     """The delimiter that cuts the most rows into the same number of cells."""
     sample, agreement, heads = data[:SAMPLE], {}, {}
     for delimiter in (reading.earlier.delimiter or "") + "\t;| ,":
+        if delimiter != BLANKS and delimiter.encode() not in sample:
+            continue
         rows = heads[delimiter] = list(filter(any, islice(split(sample, delimiter), HEAD)))
         if rows and (width := usual_width(rows)) > 1:
             if delimiter == reading.earlier.delimiter:
@@ -101,11 +103,13 @@ def _is_table(rows: Rows, width: int, delimiter: str, sample: bytes, may_be_pros
         return is_even and (2 * len(numeric) >= len(columns) or (is_named and bool(numeric)) or is_quoted)
     are_names = [len(row) > 1 and all(len(cell.split()) <= 2 for cell in row) for row in rows[:5]]
     is_punctuation = delimiter in ",;" and not numeric
-    if is_punctuation and sample.count(f"{delimiter} ".encode()) > 0.9 * sample.count(
-        delimiter.encode()
-    ):  # as in prose
+    if is_punctuation and _is_spaced_as_in_prose(delimiter.encode(), sample):
         return not may_be_prose and (are_names[0] or (is_even and any(are_names)))
     return is_even or (are_names[0] and not may_be_prose)
+
+
+def _is_spaced_as_in_prose(mark: bytes, sample: bytes) -> bool:
+    return sample.count(mark + b" ") > 0.9 * sample.count(mark)
 
 
 def _is_one_column(rows: Rows, reading: Reading) -> bool:

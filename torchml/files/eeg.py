@@ -13,8 +13,8 @@ from torchml.channels import SIGNAL_TYPES, good_channels, is_epoched, positions_
 from torchml.eeg.extra import mne
 from torchml.eeg.montage import guess_types, place_electrodes
 from torchml.errors import InputError
+from torchml.files.names import listed
 from torchml.files.options import DEFAULT, Reading
-from torchml.files.table import listed
 from torchml.limits import require_memory
 
 BYTES_PER_VALUE = 48  # the recording, its filtered and white copies and its sources, in float64, and room to spare

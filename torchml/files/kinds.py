@@ -1,11 +1,13 @@
 """What a column is, by its name and its values."""
 
 import re
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from torchml.files.columns import SURVEY, Column, spread
+from torchml.files.numbers import is_gap
 from torchml.files.times import is_time
 
 Kind = Literal["measurement", "category", "identifier", "clock", "counter", "text", "empty"]
@@ -18,6 +20,9 @@ _IDENTIFIER = re.compile(
     rf"(?i:(.*[\W_])?(id|uid|zip|zip.?code|post(al)?.?code|phone)|id[\W_].*|({_THINGS}).?(id|no|nr|num|number|#)\.?"
     r"|index|idx|row|nr\.?|no\.|#|unnamed: 0)|.*[a-z]I[dD]"
 )
+_PERSON = re.compile(r"(.*[\W_])?(first|last|middle|given|sur).?name|(family|full).?name", re.I)
+_REMARKS = re.compile(r"(.*[\W_])?(note|comment|remark)s?", re.I)
+_PLACE = re.compile(r".*(region|country|continent|market|territory|geo).*", re.I)
 _THING = re.compile(_THINGS, re.I)
 _KEY = re.compile(r"(.*[\W_])?((bar)?code|key|no|nr|num|number|ref|ssn|ean|isbn)\.?", re.I)
 _COUNTER = re.compile(
@@ -29,6 +34,9 @@ _CLOCK = re.compile(rf"({_TIME_WORDS}|epoch)([\W_]+(s|ms|us|sec|min|h|seconds)\W
 _MAYBE_CLOCK = re.compile(rf"(.*[\W_])?({_TIME_WORDS}|t)([\W_].*)?", re.I)
 
 LONG = 100  # rows, over which no measurement keeps to a pattern by chance
+FIRST_ROWS = 1000  # most columns are told by these alone
+FEWEST_STEPS = 5  # from one row to the next, that show a pattern
+MOSTLY, NEARLY_ALL = 0.8, 0.97  # of the steps
 LONGEST_CATEGORY = 60  # characters
 DAY = 86_400
 
@@ -37,47 +45,115 @@ def kind_of(column: Column, is_first: bool, is_alone: bool) -> Kind:
     """A column of numbers that `is_alone` in its table is a series, however straight."""
     if not column.has_numbers:
         return _kind_of_text(column) if column.sample else "empty"
-    start = column.floats.head(10 * LONG).to_numpy()  # most columns are told by these rows alone
-    if not np.isfinite(start).all():
-        start = column.finite[: 10 * LONG]
-    if not len(start):
+    numbers = _Numbers(column, is_first)
+    if not len(numbers.start):
         return "measurement" if column.strays.any() else "empty"
-    name, steps = re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name), np.diff(start)  # timeMs is two words
-    step = np.sort(steps)[len(steps) // 2] if len(steps) else 0
-    # The share of steps of the usual length. The others are lost samples, or where a count starts again.
-    evenness = np.mean(np.abs(steps - step) <= 0.1 * step) if step > 0 else 0
-    rises = len(steps) > 4 and steps.min() >= 0 and steps.max() > 0 and (np.diff(column.finite) >= 0).all()
-    is_whole = (start == start.round()).all() and (column.finite == column.finite.round()).all()
-    if _DATE.fullmatch(name) and (rises or (column.finite > 1000).all()):
+    if numbers.are_named_dates() or (not is_alone and numbers.are_named_times()):
         return "clock"
-    if not is_alone:
-        if (rises and _CLOCK.fullmatch(name)) or (evenness >= 0.8 and _MAYBE_CLOCK.fullmatch(name)):
-            return "clock"
-        is_scale = 2 <= start[0] < LONG and not name.startswith("column_")  # such as the ages from 18
-        counts = step == 1 and (evenness >= 0.97 if len(steps) >= LONG else is_first and evenness == 1 and not is_scale)
-        if is_whole and len(steps) > 4 and (counts or (evenness >= 0.8 and _COUNTER.fullmatch(name))):
-            return "counter"
-    if is_whole and (_IDENTIFIER.fullmatch(column.name) or _are_codes(column)):
+    if not is_alone and numbers.count_rows():
+        return "counter"
+    if numbers.are_whole and (_IDENTIFIER.fullmatch(column.name) or _are_codes(column)):
         return "identifier"
     if is_alone:
         return "measurement"
-    is_sampled = re.fullmatch(r"column_\d+", name) or (len(steps) >= LONG and step <= 1 / 20)  # at 20 Hz or more
-    if rises and (_is_unix_time(start[0], step) or (is_first and evenness == 1 and is_sampled)):
+    if numbers.tick_like_a_clock():
         return "clock"
-    if is_whole and _THING.fullmatch(name) and np.ptp(column.finite) > 9:  # fewer may be grades, or yes and no
-        return "identifier"
-    if is_whole and _KEY.fullmatch(name) and len(np.unique(start)) > max(10, 0.9 * len(start)):
-        return "identifier"
-    is_running = (steps > 0).all() or (steps < 0).all()  # as a total or a stock, which never repeats either
-    is_key = is_whole and evenness < 1 and (is_first or not is_running) and _never_repeat(column.finite, is_first)
-    return "identifier" if is_key else "measurement"
+    return "identifier" if numbers.are_keys() else "measurement"
+
+
+def gap_labels(name: str, labels: list[str]) -> list[str]:
+    """Which of a category's labels are gaps. "None" is an answer, and NA among the codes of places is a place.
+
+    >>> gap_labels("plan", ["None", "NA", ""]), gap_labels("Sales region", ["EMEA", "NA", ""])
+    (['NA', ''], [''])
+    """
+    are_places = _PLACE.fullmatch(name) and all(label.isupper() or is_gap(label) for label in labels)
+    gaps = [label for label in labels if is_gap(label) and label.lower() != "none"]
+    return [label for label in gaps if label != "NA"] if are_places else gaps
+
+
+class _Numbers:
+    """How a column's numbers run from row to row, and what that says with its name."""
+
+    def __init__(self, column: Column, is_first: bool) -> None:
+        self.column, self.is_first = column, is_first
+        self.name = re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name)  # timeMs is two words
+        self.start = column.floats.head(FIRST_ROWS).to_numpy()
+        if not np.isfinite(self.start).all():
+            self.start = column.finite[:FIRST_ROWS]
+        self.steps = np.diff(self.start)
+
+    @cached_property
+    def step(self) -> float:
+        """The usual one."""
+        return np.sort(self.steps)[len(self.steps) // 2] if len(self.steps) else 0
+
+    @cached_property
+    def evenness(self) -> float:
+        """The share of steps of the usual length. The others are lost samples, or where a count starts again."""
+        return np.mean(np.abs(self.steps - self.step) <= 0.1 * self.step) if self.step > 0 else 0
+
+    @cached_property
+    def rise(self) -> bool:
+        starts_rising = len(self.steps) >= FEWEST_STEPS and self.steps.min() >= 0 and self.steps.max() > 0
+        return bool(starts_rising and (np.diff(self.column.finite) >= 0).all())
+
+    @cached_property
+    def are_whole(self) -> bool:
+        return _are_whole(self.start) and _are_whole(self.column.finite)
+
+    def are_named_dates(self) -> bool:
+        """Years, Excel's days and Unix time are all above 1000."""
+        return bool(_DATE.fullmatch(self.name) and (self.rise or (self.column.finite > 1000).all()))
+
+    def are_named_times(self) -> bool:
+        if _CLOCK.fullmatch(self.name) and self.rise:
+            return True
+        return bool(_MAYBE_CLOCK.fullmatch(self.name) and self.evenness >= MOSTLY)
+
+    def count_rows(self) -> bool:
+        if not self.are_whole or len(self.steps) < FEWEST_STEPS:
+            return False
+        if _COUNTER.fullmatch(self.name) and self.evenness >= MOSTLY:
+            return True
+        if self.step != 1:
+            return False
+        if len(self.steps) >= LONG:
+            return self.evenness >= NEARLY_ALL
+        is_scale = 2 <= self.start[0] < LONG and not self.name.startswith("column_")  # such as the ages from 18
+        return self.is_first and self.evenness == 1 and not is_scale
+
+    def tick_like_a_clock(self) -> bool:
+        """Unix time, or a first column of even steps that has no name or counts seconds at 20 Hz or more."""
+        if not self.rise:
+            return False
+        is_sampled = re.fullmatch(r"column_\d+", self.name) or (len(self.steps) >= LONG and self.step <= 1 / 20)
+        return _is_unix_time(self.start[0], self.step) or bool(self.is_first and self.evenness == 1 and is_sampled)
+
+    def are_keys(self) -> bool:
+        if not self.are_whole:
+            return False
+        if _THING.fullmatch(self.name) and np.ptp(self.column.finite) > 9:  # fewer may be grades, or yes and no
+            return True
+        if _KEY.fullmatch(self.name) and len(np.unique(self.start)) > max(10, 0.9 * len(self.start)):
+            return True
+        is_running = (self.steps > 0).all() or (self.steps < 0).all()  # a total or a stock never repeats either
+        if self.evenness == 1 or (is_running and not self.is_first):
+            return False
+        return _never_repeat(self.column.finite, self.is_first)
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool((values == values.round()).all())
 
 
 def _kind_of_text(column: Column) -> Kind:
     if 2 * sum(map(is_time, column.sample)) > len(column.sample):
         return "clock"
-    if _IDENTIFIER.fullmatch(column.name):
+    if _IDENTIFIER.fullmatch(column.name) or _PERSON.fullmatch(column.name):
         return "identifier"
+    if _REMARKS.fullmatch(column.name) and any(" " in cell for cell in column.sample):  # even if they repeat
+        return "text"
     cells = spread(column.source.drop_nulls(), SURVEY)
     n_distinct = cells.n_unique()
     if 2 * n_distinct <= len(cells) and np.median(list(map(len, column.sample))) <= LONGEST_CATEGORY:
@@ -110,4 +186,4 @@ def _never_repeat(values: np.ndarray, is_first: bool) -> bool:
     is_drawn = is_drawn and np.allclose(np.quantile(values / limit, [0.5, 1]), [0.55, 1], atol=0.1)  # prices are skewed
     if not is_crowded and not (is_drawn and (values % 10).any()):
         return False
-    return all(len(np.unique(part)) == len(part) for part in (values[: 10 * LONG], values))
+    return all(len(np.unique(part)) == len(part) for part in (values[:FIRST_ROWS], values))

@@ -9,11 +9,12 @@ import pandas as pd
 
 from torchml.errors import InputError
 from torchml.files.arrays import write_array
+from torchml.files.formats import format_of
+from torchml.files.names import listed
 from torchml.files.options import Reading
 from torchml.files.results import write_table
 from torchml.files.rows import Rows, read_rows
 from torchml.files.sounds import FLAC_CHANNELS, FULL_SCALE, Sound, read_sounds, write_sound
-from torchml.files.table import format_of, listed
 
 SOUNDS = (".wav", ".flac")
 

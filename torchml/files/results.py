@@ -11,6 +11,7 @@ from typing import IO, Any, TypeAlias
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 
 from torchml.files.atomic import atomic
 
@@ -18,6 +19,7 @@ Frames: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 
 BLOCK_CELLS = 2**20
 _NUMBER = r"^\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*$"
+_HARMLESS = r'^(-?[0-9.]+|[^-=+@\s,;"][^,;"\t\r\n]*)$'  # text that needs neither quotes nor an apostrophe
 
 
 def _blocks(frames: Frames) -> Iterable[pd.DataFrame]:
@@ -46,8 +48,9 @@ def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", hea
         is_ascii = True
         with temporary.open("wb") as file:
             for index, block in enumerate(_blocks(frames)):
-                names = pd.DataFrame([list(map(str, block))] if header and index == 0 else [])
-                text = _lines(names, delimiter) + _lines(block, delimiter)
+                text = _lines([_cells(column) for _, column in block.items()], delimiter)
+                if header and index == 0:
+                    text = _lines([pl.Series([str(name)]) for name in block], delimiter) + text
                 is_ascii &= text.isascii()
                 file.write(text)
         if not is_ascii:  # Excel reads UTF-8 only after a byte-order mark, which trips up some other readers
@@ -56,27 +59,43 @@ def write_csv(path: str | os.PathLike, frames: Frames, delimiter: str = ",", hea
                 shutil.copyfileobj(source, target)
 
 
-def _lines(block: pd.DataFrame, delimiter: str) -> bytes:
-    cells = pl.DataFrame([_cells(column).alias(str(n)) for n, (_, column) in enumerate(block.items())])
-    # What a spreadsheet would run as a formula gets the apostrophe that marks it as text. Excel with semicolons
-    # heeds only the quotes that open a line, so once a later cell has a semicolon, each one may start a formula.
-    text = pl.col(pl.String)
-    inert = pl.when(text.str.contains(_NUMBER)).then(text).otherwise(text.str.replace(r"^\s*[-=+@]|^[\t\r]", "'$0"))
-    cells = cells.with_columns(inert)
-    if any(column.dtype == pl.String and column.str.contains(";").any() for column in cells[:, 1:]):
-        cells = cells.with_columns(text.str.replace_all(";([-=+@])", ";'$1"))
-    quoted = text.str.replace_all('"', '""', literal=True).str.replace(r"(?s).+", '"$0"')
-    cells = cells.with_columns(pl.when(text.str.contains(r'[,;"\t\r\n]')).then(quoted).otherwise(text))
+def _lines(columns: list[pl.Series], delimiter: str) -> bytes:
+    cells = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    is_harmless = cells.select(pl.col(pl.String).str.contains(_HARMLESS).all())
+    if awkward := [column.name for column in is_harmless if not column.item()]:
+        cells = _quoted(_without_formulas(cells, awkward), awkward)
     blank = '""' if cells.width == 1 else ""  # or the row would be a blank line
     lines = cells.write_csv(include_header=False, separator=delimiter, quote_style="never", null_value=blank)
     return lines.encode()
 
 
+def _without_formulas(cells: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """What a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    text = pl.col(names)
+    marked = text.str.replace(r"^\s*[-=+@]|^[\t\r]", "'$0")
+    cells = cells.with_columns(pl.when(text.str.contains(_NUMBER)).then(text).otherwise(marked))
+    # Excel with semicolons heeds only the quotes that open a line, so once a later cell has a semicolon, each
+    # semicolon may start a formula.
+    first = cells.columns[0]
+    if any(cells[name].str.contains(";").any() for name in names if name != first):
+        cells = cells.with_columns(text.str.replace_all(";([-=+@])", ";'$1"))
+    return cells
+
+
+def _quoted(cells: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """With quotes where they are needed, and null for an empty text."""
+    text = pl.col(names)
+    quoted = text.str.replace_all('"', '""', literal=True).str.replace(r"(?s).+", '"$0"')
+    needs_quotes = text.str.contains(r'[,;"\t\r\n]')
+    return cells.with_columns(pl.when(needs_quotes).then(quoted).when(text != "").then(text))
+
+
 def _cells(column: pd.Series) -> pl.Series:
     if column.dtype.kind in "iuf":
         return pl.Series(column)
-    texts = column.astype(str)
-    return pl.Series(texts.where(column.notna() & (texts != ""))).cast(pl.String)
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(str).where(column.notna())
+    return pl.Series(pa.array(column, pa.large_string()))
 
 
 def _write_workbook(file: IO[bytes], frames: Frames, header: bool) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from torchml.errors import InputError
+from torchml.files.names import listed
 from torchml.files.series_ids import id_columns, row_names, step_column, time_headers, times_of_headers
-from torchml.files.table import Table, listed
+from torchml.files.table import Table
 from torchml.files.timeline import read_times, time_columns
 from torchml.forecast.days_off import with_holidays
 from torchml.forecast.repairs import repair

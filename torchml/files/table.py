@@ -2,8 +2,7 @@
 
 import os
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain, repeat
 from pathlib import Path
@@ -14,21 +13,15 @@ import pandas as pd
 import polars as pl
 
 from torchml.errors import InputError
-from torchml.files.columns import ESCAPED, Column
-from torchml.files.delimited import read_delimited
+from torchml.files.columns import ESCAPED, Column, settle_marks
+from torchml.files.formats import read_cells
 from torchml.files.grid import Grid
-from torchml.files.kinds import Kind, kind_of
-from torchml.files.numbers import is_gap
+from torchml.files.kinds import Kind, gap_labels, kind_of
+from torchml.files.names import comparable, listed, renamed_apart, unused
 from torchml.files.options import DEFAULT, NO_CODE, Reading
 from torchml.files.suspects import find_fault, gap_codes, row_of_totals
-from torchml.files.text import read_utf8
 from torchml.files.times import parse_times, split_offsets
-from torchml.files.typed import read_json_lines, read_parquet, read_workbook
-
-
-def format_of(path: Path) -> str:
-    """A file's extension in lower case, less `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+from torchml.tables.categories import CODE_LETTERS
 
 
 def read_table(path: str | os.PathLike, reading: Reading = DEFAULT, keep_empty: bool = False) -> "Table":
@@ -38,29 +31,10 @@ def read_table(path: str | os.PathLike, reading: Reading = DEFAULT, keep_empty: 
     """
     path = Path(path)
     try:
-        grid = _read_cells(path, reading)
+        grid = read_cells(path, reading)
     except InputError as error:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
     return Table(path, grid, reading, keep_empty)
-
-
-def _read_cells(path: Path, reading: Reading) -> Grid:
-    form = format_of(path)
-    if form in (".xlsx", ".xlsm"):
-        return read_workbook(path, reading)
-    if form in (".parquet", ".pq"):
-        return read_parquet(path)
-    if form in (".xls", ".ods", ".zip", ".npy", ".npz", ".wav", ".mat", ".pdf", ".docx"):
-        raise InputError(f"a {form} file is not read as a table: save it as CSV or xlsx")
-    data = read_utf8(path, reading.encoding, reading.earlier.encoding)
-    if form in (".jsonl", ".ndjson", ".json"):
-        return read_json_lines(data.decode())
-    return read_delimited(data, reading, may_be_prose=form not in (".csv", ".tsv"))
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    names = [name if len(name) <= 40 else name[:39] + "~" for name in names]
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 class Table:
@@ -71,19 +45,25 @@ class Table:
         self.has_header, self.title_rows = grid.names is not None, grid.title_rows
         grid = grid.without(np.isin(grid.rows, reading.skip)).without_empty_rows(keep_empty)
         self._load(grid)
-        # Where the model's training file had a row to skip, this one may have its units or totals too.
-        is_note = np.isin(self.rows, reading.earlier.skip)
+        is_note = self._find_notes()
+        if is_note.any():
+            self._load(grid.without(is_note))
+
+    def _find_notes(self) -> np.ndarray:
+        """Where the model's training file had a row to skip, this one may have its units or totals too."""
+        skipped_earlier = self.reading.earlier.skip
+        is_note = np.isin(self.rows, skipped_earlier)
         if is_note.any():
             faults = [column.strays | np.isinf(column.floats.to_numpy()) for column in self._measurements]
             is_note &= np.any(faults, axis=0)
-        end = row_of_totals(list(self.columns.values()), self._measurements)
-        if end is not None and 0 not in [*reading.skip, *reading.earlier.skip]:
-            if not reading.earlier.skip:
-                remedy = f"leave it out with --skip {self.rows[end]}, or keep it with --skip 0"
-                raise InputError(f"{path}: row {self.rows[end]} looks like a row of totals: {remedy}")
-            is_note[end] = True
-        if is_note.any():
-            self._load(grid.without(is_note))
+        totals = row_of_totals(list(self.columns.values()), self._measurements)
+        keeps_totals = 0 in [*self.reading.skip, *skipped_earlier]
+        if totals is not None and not keeps_totals:
+            if not skipped_earlier:
+                remedy = f"leave it out with --skip {self.rows[totals]}, or keep it with --skip 0"
+                raise InputError(f"{self.path}: row {self.rows[totals]} looks like a row of totals: {remedy}")
+            is_note[totals] = True
+        return is_note
 
     @classmethod
     def of(cls, path: Path, frame: pd.DataFrame) -> "Table":
@@ -92,25 +72,20 @@ class Table:
         return cls(path, Grid.of(rows, frame.shape[1], list(frame)), Reading(skip=[0]))
 
     def _load(self, grid: Grid) -> None:
-        self.rows, names = grid.rows, [" ".join(name.split()) for name in grid.names or []]
-        sources: dict[str, pl.Series] = {}
+        self.rows = grid.rows
+        self.columns: dict[str, Column] = {}
+        names = (re.sub(ESCAPED, r"\1\2", " ".join(name.split())) for name in grid.names or [])
         for name, cells in zip(chain(names, repeat("")), grid.cells, strict=False):
             if name or cells.null_count() < len(cells):
-                sources[_unused(re.sub(ESCAPED, r"\1\2", name) or f"column_{len(sources)}", sources)] = cells
-        if not sources or not len(self):
+                name = unused(name or f"column_{len(self.columns)}", self.columns)
+                written = partial(grid.written, cells.name, grid.rows) if grid.written else None
+                self.columns[name] = Column(name, cells, self.reading, written)
+        if not self.columns or not len(self):
             raise InputError(f"{self.path} has no rows of data")
-        written = [grid.written and partial(grid.written, cells.name, grid.rows) for cells in sources.values()]
-        columns = list(map(Column, sources, sources.values(), repeat(self.reading), written))
-        numbers = [column for column in columns if column.has_numbers]
-        shown = {mark for mark in [grid.mark, *(column.mark for column in numbers)] if mark}
-        if not shown and self.reading.earlier.decimal and grid.delimiter != ",":  # our own results have points
-            shown = {self.reading.earlier.decimal}
-        for column in columns:
-            column.settle_mark(shown, grid.delimiter)
-            column.mark = column.mark or self.reading.earlier.decimal
-        kinds = [kind_of(column, column is columns[0], len(numbers) == 1) for column in columns]
-        self.kinds: dict[str, Kind] = dict(zip(sources, kinds, strict=True))
-        self.columns = dict(zip(sources, columns, strict=True))
+        columns = list(self.columns.values())
+        settle_marks(columns, grid, self.reading.earlier.decimal)
+        is_alone = sum(column.has_numbers for column in columns) == 1
+        self.kinds = {column.name: kind_of(column, column is columns[0], is_alone) for column in columns}
         self._measurements = [self.columns[name] for name in self.named("measurement")]
 
     def __len__(self) -> int:
@@ -170,11 +145,11 @@ class Table:
         return list(map(self.column, names))
 
     def _find(self, name: str) -> str | None:
-        return name if name in self.columns else self._by_key.get(_key(name))
+        return name if name in self.columns else self._by_key.get(comparable(name))
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
-        return {_key(name): name for name in reversed(self.columns)}
+        return {comparable(name): name for name in reversed(self.columns)}
 
     def is_numeric(self, name: str | int) -> bool:
         """Whether every cell is a number or a gap, whatever the column's kind."""
@@ -210,25 +185,30 @@ class Table:
             raise InputError(f"{self.path} has nothing to learn from among {listed(self.columns)}: give --use")
         if categories is None:
             categories = [name for name in names if not self.columns[name].has_numbers]
-        worded, columns = {self._find(name) for name in categories}, {}
-        for name in names:
-            if name in worded:
-                labels = pd.Series(self.classes(name))
-                gaps = [label for label in labels.unique() if is_gap(label) and label.lower() != "none"]
-                columns[name] = labels.mask(labels.isin(gaps))
-            else:
-                columns[name] = self._checked(name, gaps=True)
+        worded = {self._find(name) for name in categories}
+        columns = {name: self._words(name) if name in worded else self._checked(name, gaps=True) for name in names}
         return pd.DataFrame(columns)
+
+    def _words(self, name: str) -> pd.Series:
+        labels = self._classes(name)
+        return labels.replace(gap_labels(name, labels.unique().to_list()), None).to_pandas()
 
     def texts(self, name: str | int) -> list[str]:
         return self.columns[self.column(name)].cells.fill_null("").to_list()
 
     def classes(self, name: str | int) -> list[str]:
         """A column's labels, with "Sport" and "sport" spelt alike. In short codes such as "Aa", case counts."""
-        texts = self.texts(name)
-        first: dict[str, str] = {}
-        same = {text: first.setdefault(_key(text) if len(text) > 2 else text, text) for text in dict.fromkeys(texts)}
-        return [same[text] for text in texts]
+        return self._classes(self.column(name)).to_list()
+
+    def _classes(self, name: str) -> pl.Series:
+        cells = self.columns[name].cells.fill_null("")
+        first_spellings: dict[str, str] = {}
+        respelt = {}
+        for text in cells.unique(maintain_order=True):
+            first = first_spellings.setdefault(comparable(text) if len(text) > CODE_LETTERS else text, text)
+            if first != text:
+                respelt[text] = first
+        return cells.replace(respelt) if respelt else cells
 
     def times(self, name: str | int) -> pd.DatetimeIndex:
         """A column's local dates or times, read with one format, with NaT for blanks."""
@@ -243,16 +223,20 @@ class Table:
     def frame(self) -> pd.DataFrame:
         """All the columns, for output."""
         learned = set(self.numeric)
-        return pd.DataFrame({name: column.for_output(name in learned) for name, column in self.columns.items()})
+        cells = pl.DataFrame({name: column.for_output(name in learned) for name, column in self.columns.items()})
+        frame = cells.to_pandas()
+        for column in cells:
+            if column.dtype.is_integer():  # with a gap they would become floats, and lose digits
+                frame[column.name] = column.to_pandas(use_pyarrow_extension_array=True)
+        return frame
 
     def beside(
         self, results: Mapping[str, Any], rows: slice = slice(None), without: Sequence[str] = ()
     ) -> pd.DataFrame:
         """The table's `rows` with results after them. An input column with a result's name is renamed."""
         frame = self.frame.iloc[rows].drop(columns=list(without))
-        clashes = {name: _unused(f"{name}_input", self.columns) for name in results if name in frame}
         added = pd.DataFrame({name: np.asarray(values) for name, values in results.items()}, frame.index)
-        return pd.concat([frame.rename(columns=clashes), added], axis=1)
+        return pd.concat([renamed_apart(frame, results), added], axis=1)
 
     def describe(self, used: Sequence[str] | None = None) -> str:
         """What was read: the rows, the columns `used`, and those carried along."""
@@ -268,16 +252,3 @@ class Table:
         if carried := [f"{name[:25]} ({kind})" for name, kind in self.kinds.items() if name not in taken]:
             lines.append(f"  carried along ({len(carried):,}): {listed(carried, 30)}")
         return "\n".join(lines)
-
-
-def _key(name: str) -> str:
-    """What is left of a name or label whose case, spacing or last full stop differs."""
-    return re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def _unused(name: str, taken: Mapping[str, Any]) -> str:
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}_{number}"
-    return candidate

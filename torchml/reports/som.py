@@ -8,11 +8,12 @@ import torch
 
 from torchml import files
 from torchml.errors import InputError
+from torchml.files.names import renamed_apart
 from torchml.plots import maps
 from torchml.reports.report import Report
 from torchml.reports.som_clusters import Clusters
 from torchml.reports.som_page import clusters_section, map_section
-from torchml.reports.som_rows import Placed, renamed_apart
+from torchml.reports.som_rows import Placed
 from torchml.tables.imputation import MEASURED_ROWS, imputation_errors
 from torchml.tables.map import TableMap
 from torchml.tables.wording import counted, percent, rounded

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from torchml.data import Data
+from torchml.files.names import renamed_apart
 from torchml.tables.map import TableMap
 from torchml.tables.wording import amounts, rounded
 
@@ -139,16 +140,6 @@ class Placed:
                     cells[gaps] = values[gaps] if values.dtype == object else rounded(values[gaps], span)
                     block[column] = cells
             yield block
-
-
-def renamed_apart(frame: pd.DataFrame, taken: Any) -> pd.DataFrame:
-    """A user's column that has the name of a result gets `_input` after it."""
-    for name in set(frame.columns) & set(taken):
-        free = f"{name}_input"
-        while free in frame.columns:
-            free += "_input"
-        frame = frame.rename(columns={name: free})
-    return frame
 
 
 def _of(values: np.ndarray, positions: np.ndarray, missing: Any) -> np.ndarray:
