@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from pytorch_lightning import Callback
 
@@ -54,8 +55,8 @@ class Shell:
 def shell(tmp_path, monkeypatch, capsys):
     """A folder with a small input for each command. Figures stay blank, since drawing is slow."""
     monkeypatch.chdir(shutil.copytree(INPUTS, tmp_path / "project"))
-    save, blank = Figure.savefig, Figure((0.1, 0.1))
-    monkeypatch.setattr(Figure, "savefig", lambda _, *arguments, **options: save(blank, *arguments, **options))
+    save, blank = FigureCanvasAgg.print_png, FigureCanvasAgg(Figure((0.1, 0.1)))
+    monkeypatch.setattr(FigureCanvasAgg, "print_png", lambda _, path, **options: save(blank, path, **options))
     views = torchml.Pipeline.views
 
     def without_figures(*arguments):

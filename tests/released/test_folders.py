@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from sklearn.metrics import adjusted_rand_score
 
@@ -23,8 +24,8 @@ from torchml.cli.run import Run
 def _among_the_inputs_without_drawing(monkeypatch):
     monkeypatch.chdir(INPUTS)
     monkeypatch.setattr(torchml.Pipeline, "views", lambda *_: {})
-    save, blank = Figure.savefig, Figure((0.1, 0.1))
-    monkeypatch.setattr(Figure, "savefig", lambda _, *arguments, **options: save(blank, *arguments, **options))
+    save, blank = FigureCanvasAgg.print_png, FigureCanvasAgg(Figure((0.1, 0.1)))
+    monkeypatch.setattr(FigureCanvasAgg, "print_png", lambda _, path, **options: save(blank, path, **options))
 
 
 def metrics(folder):

@@ -23,7 +23,7 @@ def command(
     run: Run,
     reading: Reading = DEFAULT,
     shape: Annotated[str | None, typer.Option(help="Rows x columns.", metavar="20x20", show_default="by size")] = None,
-    clusters: Annotated[int | None, typer.Option(help="How many.", min=1, show_default="the clearest, to 10")] = None,
+    clusters: Annotated[int | None, typer.Option(help="How many.", min=1, show_default="chosen, up to 10")] = None,
     label: Annotated[
         str | None, typer.Option(help="A column to compare the clusters with. It is not learned from.")
     ] = None,
@@ -60,7 +60,10 @@ def command(
             run.save_model(model, columns=model.preparer.names)
         if is_first_process():
             cells = None if table is None else table.frame
-            run.write(reports.som_report(model, data, labels, cells=cells, seed=run.seed))
+            report = reports.som_report(model, data, labels, cells=cells, seed=run.seed)
+            if clusters is None:
+                report.findings.append("For more or fewer clusters, give their number with --clusters.")
+            run.write(report)
     return run.metrics
 
 

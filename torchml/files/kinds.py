@@ -91,7 +91,8 @@ class _Numbers:
     @cached_property
     def evenness(self) -> float:
         """The share of steps of the usual length. The others are lost samples, or where a count starts again."""
-        return np.mean(np.abs(self.steps - self.step) <= 0.1 * self.step) if self.step > 0 else 0
+        is_usual = np.abs(self.steps - self.step) <= 0.1 * self.step
+        return float(is_usual.mean()) if self.step > 0 else 0
 
     @cached_property
     def rise(self) -> bool:

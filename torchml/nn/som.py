@@ -13,7 +13,7 @@ from torchml.nn.layer import Layer, is_replay, learned, sum_over_ranks
 from torchml.som import quality
 from torchml.som.batch import Kernel, Totals, running_move, sum_rows
 from torchml.som.lattice import TOPOLOGIES, Lattice, shared_lattice
-from torchml.som.map import sides
+from torchml.som.options import sides
 from torchml.som.schedule import Schedule, default_radii
 from torchml.som.search import Search
 from torchml.som.som import SOM, STREAM_EPOCH

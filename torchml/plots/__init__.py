@@ -31,4 +31,4 @@ def plain(text: object, limit: int = 40) -> str:
 def save(made: Figure, path: str | os.PathLike) -> None:
     with atomic(path) as temporary, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        made.savefig(temporary, format="png", pil_kwargs={"compress_level": 3})
+        FigureCanvasAgg(made).print_png(temporary, pil_kwargs={"compress_level": 3})  # `savefig` draws twice

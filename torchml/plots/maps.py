@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import ListedColormap, to_hex
+from matplotlib.colors import Colormap, ListedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.transforms import AffineDeltaTransform
@@ -30,6 +31,8 @@ MOST_WORDS = 7  # in the key of a category's plane
 EXTREME = 0.02  # the share of the units at each end that lie beyond a colour scale
 DIRECTION_ROWS = 500  # are enough to find the two main directions
 CURVE_SIZE = 0.72  # of the distance between units, so that a curve stays in its cell
+SHADES, SCALE_TICKS = 32, 4  # of a colour scale
+SCALE_SIDES, SCALE_TIP = (1.03, 1.08), 0.05  # as shares of the map's width and height
 GREY = "#d9d9d9"
 SMALL_KEY: dict[str, Any] = {
     "frameon": False,
@@ -45,6 +48,7 @@ def u_matrix(lattice: "Lattice", values: Tensor, clusters: Tensor | None = None)
 
 
 def hits(lattice: "Lattice", counts: Tensor, clusters: Tensor | None = None) -> Figure:
+    """How many rows each unit wins. Units that win none are grey."""
     return _single(lattice, counts.float().where(counts > 0, torch.nan), "Rows in each unit", "YlGnBu", clusters)
 
 
@@ -72,7 +76,7 @@ def planes(
     fonts = families([*map(str, names), *(word for own in words for word in own or ())])
     for number, name in enumerate(names):
         axes = made.add_subplot(n_rows, n_columns, number + 1)
-        axes.set_title(plain(name, 28), fontsize=10, family=fonts)
+        axes.set_title(plain(name, 28), fontsize=10, family=fonts, y=1)
         values = weights[:, number]
         own_words = words[number] if words else None
         if own_words is None:
@@ -182,9 +186,23 @@ def _paint_amounts(axes: Axes, lattice: "Lattice", values: Tensor, shades: Tenso
     shades, values = (each.detach().cpu().double().sort().values for each in (shades, values))
     low, high = colour_limits(shades.numpy())
     painted.set_clim(low, high)
-    bar = axes.figure.colorbar(painted, cax=axes.inset_axes((1.03, 0, 0.05, 1)), extend="both")
-    places = np.unique(np.linspace(low, high, 4))
-    bar.set_ticks(places.tolist(), labels=ticks(np.interp(places, shades, values)), fontsize=8)
+    labels = ticks(np.interp(np.linspace(low, high, SCALE_TICKS if high > low else 1), shades, values))
+    _scale(axes, painted.get_cmap(), labels)
+
+
+def _scale(axes: Axes, colours: Colormap, labels: list[str]) -> None:
+    """A colour scale beside the map. matplotlib's has axes of its own, and takes longer to draw than the map."""
+    heights = np.linspace(SCALE_TIP, 1 - SCALE_TIP, SHADES + 1)
+    left, right = SCALE_SIDES
+    middle = (left + right) / 2
+    bands = [[(left, low), (right, low), (right, high), (left, high)] for low, high in pairwise(heights)]
+    bands[0].insert(1, (middle, 0))  # the tips say that some units lie beyond the scale
+    bands[-1].insert(3, (middle, 1))
+    shades = colours(np.linspace(0, 1, SHADES))
+    scale = PolyCollection(bands, color=shades, linewidths=0.3, transform=axes.transAxes, clip_on=False)
+    axes.add_collection(scale, autolim=False).set_in_layout(False)
+    for height, label in zip(np.linspace(heights[0], heights[-1], len(labels)), labels, strict=True):
+        axes.text(right, height, f" {label}", transform=axes.transAxes, fontsize=8, va="center")
 
 
 def _paint_words(
@@ -232,7 +250,8 @@ def _frame(axes: Axes) -> None:
     axes.margins(0)
     axes.autoscale_view()
     axes.yaxis.set_inverted(True)  # row 0 at the top
-    axes.set(aspect="equal", xticks=[], yticks=[], frame_on=False)
+    axes.set_aspect("equal")
+    axes.set_axis_off()
 
 
 def _size(lattice: "Lattice", longest: float) -> tuple[float, float]:

@@ -72,7 +72,7 @@ def som_report(
         _anomaly_finding(placed),
     ]
     if trained_on_it and model.n_clusters is None:
-        report.findings.insert(1 + len(clusters), "Their number was chosen from the data. You can ask for another.")
+        report.findings.insert(1 + len(clusters), "Their number was chosen from the data.")
     report.sections = [clusters_section(clusters), map_section(placed, clusters)]
     report.tables["clusters.csv"] = clusters.table()
     if placed.n_flagged:
@@ -126,9 +126,9 @@ def _unfamiliar_words(placed: Placed) -> list[str]:
         if words:
             shares[name] = (codes == len(words)).double().mean().item()
     found = [f"{name} ({percent(share)} of the rows)" for name, share in shares.items() if share > UNFAMILIAR]
-    return (
-        [f"Values that were rare or absent in training count as one category, in {', '.join(found)}."] if found else []
-    )
+    if not found:
+        return []
+    return [f"Values that were rare or absent in training count as one category, in {', '.join(found)}."]
 
 
 def _describe_map(report: Report, model: TableMap, clusters: Clusters) -> None:

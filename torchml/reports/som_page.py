@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from torchml.plots.cells import borders, outlines
-from torchml.plots.maps import GREY, MOST_NAMES, colour_limits, word_colours
+from torchml.plots.maps import GREY, MOST_NAMES, SHADES, colour_limits, word_colours
 from torchml.reports.page import Section, written
 from torchml.reports.som_clusters import Clusters
 from torchml.reports.som_rows import Placed
@@ -19,7 +19,6 @@ MOST_VALUES = 200_000  # over all planes: a very large map has fewer planes
 ROWS_A_UNIT = 5
 EXAMPLE_CELLS = 80_000  # in all the example rows, which keeps them to about 1 MB
 EXAMPLE_COLUMNS, EXAMPLE_CHARACTERS = 25, 40
-SHADES = 32
 TICKS = 5
 
 Plane = dict[str, Any]

@@ -35,7 +35,8 @@ def _starting_centres(points: Tensor, mass: Tensor, k: int) -> Tensor:
     chosen = []
     for _ in range(k):
         drawn = torch.multinomial(mass * squares + NEVER_ZERO, CANDIDATES, replacement=True, generator=generator)
-        squares_if_taken = torch.cdist(points[drawn], points[None]).square().minimum(squares[:, None])
+        to_drawn = torch.cdist(points[drawn.flatten()], points).unflatten(0, drawn.shape)
+        squares_if_taken = to_drawn.square().minimum(squares[:, None])
         best = (squares_if_taken @ mass).argmin(1)
         squares = squares_if_taken[restarts, best]
         chosen.append(points[drawn[restarts, best]])

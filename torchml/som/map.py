@@ -1,6 +1,5 @@
 """One map: its arguments, and all that it answers once it is fitted."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from torchml.som.anomalies import Anomalies, Detector
 from torchml.som.distances import METRICS, as_points, paired_distances
 from torchml.som.imputation import fill
 from torchml.som.lattice import DISTANCES, NEIGHBOURHOODS, TOPOLOGIES, Lattice
+from torchml.som.options import sides, starting_weights
 from torchml.som.schedule import Settings
 from torchml.som.search import Search
 from torchml.som.training import FEWEST_BLOCK_ROWS, Maps
@@ -59,7 +59,9 @@ class Map(Maps):
         self.radius = positive("radius", radius)
         self.final_radius = positive("final_radius", final_radius)
         self.metric = one_of("metric", metric, METRICS)
-        self.init = one_of("init", init, ("pca", "sample")) if isinstance(init, str) else _given(init, self.shape)
+        self.init = (
+            one_of("init", init, ("pca", "sample")) if isinstance(init, str) else starting_weights(init, self.shape)
+        )
         self.standardize = standardize
         self.subsample = subsample
         self.seed = count("seed", seed, at_least=0)
@@ -79,6 +81,7 @@ class Map(Maps):
 
     @property
     def lattice(self) -> Lattice:
+        """Where the units lie on the sheet, and which are neighbours."""
         self.check()
         return self.settings.schedule(tuple(self.sides.tolist())).first.lattice
 
@@ -123,7 +126,7 @@ class Map(Maps):
         return self._distances(self.prepare(x))
 
     def soft_assign(self, x: Tensor, temperature: Tensor | float = 1.0) -> Tensor:
-        """softmax(-(distance / typical_distance)^2 / temperature) over the units, differentiable."""
+        """`softmax(-(distance / typical_distance)^2 / temperature)` over the units. It is differentiable."""
         smallest = torch.finfo(self.weights.dtype).tiny ** 0.25  # so that the squares stay finite
         relative = self(x) / self.typical_distance.clamp(min=smallest)
         return (-relative.square() / temperature).softmax(-1)
@@ -153,7 +156,7 @@ class Map(Maps):
         return self._by_winners(inputs, lambda x, units: units, k)
 
     def distance(self, inputs: Any) -> Tensor:
-        """From each row to its nearest unit."""
+        """The distance from each row to its nearest unit."""
         return self._by_winners(inputs, self._distance_to)
 
     def locate(self, inputs: Any) -> tuple[Tensor, Tensor]:
@@ -233,6 +236,7 @@ class Map(Maps):
 
     @property
     def classes(self) -> list[Any]:
+        """The classes that `label`, or a fit with labels, has seen."""
         return decode(self.class_names) or []
 
     def classify(self, inputs: Any) -> np.ndarray:
@@ -297,18 +301,3 @@ class Map(Maps):
         if self._detector is None or not self._detector.is_of(known):
             self._detector = Detector(known, self.typical_distance, self.metric)
         return self._detector
-
-
-def sides(shape: Any) -> tuple[int, int]:
-    """(rows, columns), from a pair or from the length of a chain."""
-    given = [count("each side of shape", side) for side in np.atleast_1d(shape).tolist()]
-    if len(given) not in (1, 2):
-        raise InputError(f"shape must be (rows, columns), not {shape!r}")
-    return (1, given[0]) if len(given) == 1 else (given[0], given[1])
-
-
-def _given(init: Any, shape: tuple[int, int] | None) -> Tensor:
-    weights = torch.as_tensor(init, dtype=torch.float64).detach().cpu().clone()
-    if shape is None or weights.shape[:-1] not in (shape, (math.prod(shape),)) or not weights.isfinite().all():
-        raise InputError(f"init must be finite (units, features) for the shape {shape}, not {tuple(weights.shape)}")
-    return weights.flatten(0, -2)

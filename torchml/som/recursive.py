@@ -16,7 +16,7 @@ from torchml.learner import Learner, State, Steps, View
 from torchml.limits import require_memory
 from torchml.som import temporal
 from torchml.som.lattice import TOPOLOGIES, Lattice, gaussian
-from torchml.som.map import sides
+from torchml.som.options import sides
 from torchml.som.sampling import typical_rows
 from torchml.som.start import BYTES_PER_WEIGHT, SAMPLE_ROWS, Start, column_moments
 

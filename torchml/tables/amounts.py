@@ -5,6 +5,7 @@ What is chosen from columns takes them `in_order`. Every step keeps that order, 
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,7 +54,10 @@ def restore_tails(z: Tensor, knee: Tensor) -> Tensor:
 
 def in_order(x: Tensor) -> Tensor:
     """Each column sorted on its own, with its gaps last."""
-    return x.T.contiguous().sort().values.T
+    columns = x.T.contiguous()
+    if x.is_cpu:  # NumPy sorts with vector instructions, several times as fast
+        return torch.from_numpy(np.sort(columns.detach().numpy())).T
+    return columns.sort().values.T
 
 
 def percentiles(ordered: Tensor) -> Tensor:
@@ -81,9 +85,10 @@ def choose_logarithms(x: Tensor) -> Logarithms:
     least = after.amin(1)
     mildest = (after <= least[:, None] + NEARLY_BEST).byte().argmax(1, keepdim=True)
     anchor, width = anchors.gather(1, mildest), widths.gather(1, mildest)
-    helps = (before > SKEWED) & (least < STRAIGHTENED * before)
+    straightens = (before > SKEWED) & (least < STRAIGHTENED * before)
     # A small, distant group also looks like a tail, and a logarithm would blur it.
-    helps[helps.clone()] = ~_are_groups(((values - anchor) / width)[helps])
+    helps = straightens.clone()
+    helps[straightens] = ~_are_groups(((values - anchor) / width)[straightens])
     return Logarithms(anchor[:, 0].where(helps, 0), width[:, 0].where(helps, 0))
 
 
@@ -135,7 +140,9 @@ def _likelihood(values: Tensor, rounding: Tensor) -> Tensor:
 def _share_of_pairs_that_differ(x: Tensor) -> Tensor:
     ordered = x.T.nan_to_num(torch.inf).contiguous()
     known = ordered.isfinite()
-    smaller = torch.searchsorted(ordered, ordered).where(known, 0)
+    is_new = ordered != ordered.roll(1, dims=1)
+    positions = torch.arange(len(x), device=x.device)
+    smaller = positions.where(is_new, 0).cummax(1).values.where(known, 0)  # as many as stand before the first equal
     return 2 * smaller.sum(1).to(x.dtype) / known.sum(1).square().clamp(min=1)
 
 

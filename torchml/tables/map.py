@@ -28,7 +28,7 @@ NAMED_VALUES = 2**22  # a wide table has fewer
 
 
 class Assignment(NamedTuple):
-    """For each row. One that has no values gets unit and cluster -1, and NaN."""
+    """What `TableMap.assign` says of each row. One with no values gets unit and cluster -1, and NaN."""
 
     unit: Tensor
     cluster: Tensor
@@ -38,7 +38,7 @@ class Assignment(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """(rows, columns) each."""
+    """What `TableMap.explain` says of each row. Both fields are (rows, columns)."""
 
     shares: Tensor  # of a row's squared distance from the ordinary rows that are most like it
     expected: Tensor  # what those have, as `TablePreparer.inverse` gives it
@@ -110,7 +110,7 @@ class TableMap(Learner):
 
     @property
     def cluster_names(self) -> list[str]:
-        """Made from what sets each cluster apart in the training rows."""
+        """A name for each cluster, made from what sets it apart in the training rows."""
         self.check()
         numbered = [f"cluster {number}" for number in range(self._count_clusters())]
         return decode(self.names_of_clusters) or numbered
@@ -122,6 +122,7 @@ class TableMap(Learner):
 
     @property
     def lattice(self) -> Lattice:
+        """Where the units lie on the sheet, and which are neighbours."""
         return self.som.lattice
 
     @property
@@ -131,8 +132,8 @@ class TableMap(Learner):
 
     @property
     def shades(self) -> Tensor:
-        """(units, columns) that rise with `weights`, on the scale that the map sees. A category's mean nothing."""
-        return torch.stack([part[:, 0] for part in self.som.weights.detach().split(self.preparer.widths, dim=1)], dim=1)
+        """(units, columns) that rise with `weights`, on the scale that the map sees. For numbers only."""
+        return self.preparer.first_features(self.som.weights.detach())
 
     def rename_columns(self, names: Sequence[str]) -> None:
         for part in (self, self.preparer):
@@ -195,27 +196,35 @@ class TableMap(Learner):
         return self._ask(self.som.predict, inputs)
 
     def nearest(self, inputs: Any, k: int = 2) -> Tensor:
+        """Each row's `k` nearest units, nearest first."""
         return self._ask(partial(self.som.nearest, k=k), inputs)
 
     def distance(self, inputs: Any) -> Tensor:
+        """The distance from each row to its nearest unit, on the prepared scale."""
         return self._ask(self.som.distance, inputs)
 
     def hits(self, inputs: Any) -> Tensor:
+        """How many rows each unit wins."""
         return self._ask(self.som.hits, inputs)
 
     def anomaly(self, inputs: Any) -> Tensor:
+        """How far each row is from the training rows most like it. An ordinary row scores about 1."""
         return self._ask(self.som.anomaly, inputs, self.preparer.unclipped)
 
     def classify(self, inputs: Any) -> np.ndarray:
+        """The class of each row's unit, after a fit with labels."""
         return self._ask(self.som.classify, inputs)
 
     def quantization_error(self, inputs: Any) -> float:
+        """The mean distance from a row to its nearest unit."""
         return self._ask(self.som.quantization_error, inputs)
 
     def topographic_error(self, inputs: Any) -> float:
+        """The share of rows whose two nearest units do not touch."""
         return self._ask(self.som.topographic_error, inputs)
 
     def u_matrix(self) -> Tensor:
+        """Each unit's mean distance to its neighbours, as (rows, columns). Ridges part the clusters."""
         return self.som.u_matrix()
 
     def clusters(self, k: int | None = None) -> Tensor:

@@ -195,17 +195,23 @@ class TablePreparer(Learner):
     def inverse(self, vectors: Tensor) -> Tensor:
         """Rows in the table's own units. A category is the position of its strongest common word."""
         self.check()
-        parts = (vectors / self.gain).split(self.widths, dim=-1)
-        z = torch.stack([part[..., 0] for part in parts], dim=-1)
+        vectors = vectors / self.gain
+        z = self.first_features(vectors)
         if len(self.knee):
             z = amounts.restore_tails(z, self.knee)
         x = z * self.unit + self.centre
         x[..., self.logged] = self.anchor + self.width * amounts.signed_exp(x[..., self.logged])
+        parts = vectors.split(self.widths, dim=-1)
         for column, words in enumerate(self.words):
             if words is not None:
                 strongest = parts[column][..., : max(len(words), 1)].argmax(-1).to(x.dtype)
                 x[..., column] = strongest.masked_fill(z[..., column].isnan(), torch.nan)
         return x
+
+    def first_features(self, vectors: Tensor) -> Tensor:
+        """(..., columns): each number on its prepared scale, and each category's feature for its first word."""
+        widths = torch.tensor(self.widths)
+        return vectors.index_select(-1, (widths.cumsum(0) - widths).to(vectors.device))
 
     def spell(self, x: Tensor) -> dict[str, np.ndarray]:
         """Rows from `inverse` as named columns, with words for categories and None for their gaps."""

@@ -35,21 +35,27 @@ class Profile(NamedTuple):
 
 def profiles(preparer: TablePreparer, x: Tensor, clusters: np.ndarray, n_clusters: int) -> list[Profile]:
     """For each cluster, from rows as the preparer reads them and the cluster of each."""
-    prepared = (preparer(x) / preparer.gain).cpu().split(preparer.widths, dim=1)
-    members = [clusters == cluster for cluster in range(n_clusters)]
-    found = [Profile([], {}) for _ in members]
-    for name, words, values, z in zip(preparer.names, preparer.words, x.cpu().numpy().T, prepared, strict=True):
-        known = ~np.isnan(values)
-        column = _column(name, words, values[known], z.numpy()[known, 0])
-        for profile, inside in zip(found, members, strict=True):
-            profile.typical[name] = None
-            if inside[known].any():
-                profile.typical[name] = column.typical(inside[known])
-                trait = column.trait(inside[known])
-                strength = trait.strength * known[inside].mean()  # a column of mostly gaps describes few rows
-                if strength > WEAKEST:
-                    profile.traits.append(trait._replace(strength=strength))
-    return [Profile(sorted(traits, reverse=True)[:MOST_TRAITS], typical) for traits, typical in found]
+    columns = np.ascontiguousarray(x.cpu().numpy().T)
+    prepared = preparer.first_features(preparer(x) / preparer.gain).cpu().numpy().T
+    is_flag = _have_two_values(columns)
+    names = preparer.names
+    described: list[_Amounts | _Category] = []
+    numeric = []
+    for position, (name, words) in enumerate(zip(names, preparer.words, strict=True)):
+        if words is not None or is_flag[position]:
+            described.append(_Category(name, words, columns[position]))
+        else:
+            numeric.append(position)
+    described.append(_Amounts([names[position] for position in numeric], columns[numeric], prepared[numeric]))
+
+    found = []
+    for cluster in range(n_clusters):
+        inside = clusters == cluster
+        parts = [own.profile(inside) for own in described] if inside.any() else []
+        traits = [trait for part in parts for trait in part.traits if trait.strength > WEAKEST]
+        typical = dict.fromkeys(names) | {name: value for part in parts for name, value in part.typical.items()}
+        found.append(Profile(sorted(traits, reverse=True)[:MOST_TRAITS], typical))
+    return found
 
 
 def cluster_names(found: Sequence[Profile]) -> list[str]:
@@ -66,37 +72,59 @@ def cluster_names(found: Sequence[Profile]) -> list[str]:
 
 
 class _Amounts:
-    def __init__(self, name: str, values: np.ndarray, z: np.ndarray) -> None:
-        self.name, self.values = name, values
-        self.z = (z - z.mean()) / (z.std() or 1) if len(z) else z
-        self.median = np.median(values) if len(values) else math.nan
+    """All the columns of amounts at once, as (columns, rows). `z` is on the scale that the map sees."""
 
-    def typical(self, inside: np.ndarray) -> float:
-        return float(np.median(self.values[inside]))
+    def __init__(self, names: list[str], values: np.ndarray, z: np.ndarray) -> None:
+        self.names, self.values = names, values
+        self.medians = _medians(values)
+        centred = z - _means(z)[:, None]
+        deviations = np.sqrt(_means(centred**2))[:, None]
+        self.z = np.nan_to_num(centred / np.where(deviations > 0, deviations, 1))
 
-    def trait(self, inside: np.ndarray) -> Trait:
-        shift = float(self.z[inside].mean())
-        measure, own, overall = "median", self.typical(inside), self.median
+    def profile(self, inside: np.ndarray) -> Profile:
+        values = self.values[:, inside]
+        medians = _medians(values)
+        shifts = self.z[:, inside].mean(1)  # a gap counts as 0, since a column of mostly gaps describes few rows
+        strongest = np.argsort(np.abs(shifts), kind="stable")[-MOST_TRAITS:]
+        traits = [self._trait(n, values[n], medians[n], shifts[n]) for n in strongest if shifts[n] != 0]
+        typical = zip(self.names, medians.tolist(), strict=True)
+        return Profile(traits, {name: median for name, median in typical if not math.isnan(median)})
+
+    def _trait(self, column: int, values: np.ndarray, median: float, shift: float) -> Trait:
+        measure, own, overall = "median", median, self.medians[column]
         if (own - overall) * shift <= 0:  # as for an amount that is mostly 0
-            measure, own, overall = "mean", self.values[inside].mean(), self.values.mean()
-        evidence = "{} {}, against {} overall".format(measure, *amounts([own, overall]))
-        return Trait(abs(shift), f"{'high' if shift > 0 else 'low'} {self.name}", evidence)
+            measure, own, overall = "mean", np.nanmean(values), np.nanmean(self.values[column])
+        evidence = "{} {}, against {} overall".format(measure, *amounts([float(own), float(overall)]))
+        return Trait(float(abs(shift)), f"{'high' if shift > 0 else 'low'} {self.names[column]}", evidence)
 
 
-class _Categories:
-    def __init__(self, name: str, codes: np.ndarray, values: Sequence[float | str]) -> None:
-        self.name, self.codes, self.values = name, codes, values
-        self.overall = self._shares(codes)
+class _Category:
+    """A column of positions in `words` or, without words, a flag of two numbers."""
+
+    def __init__(self, name: str, words: list[str] | None, column: np.ndarray) -> None:
+        self.name, self.known = name, ~np.isnan(column)
+        self.values: Sequence[float | str]
+        if words is None:
+            distinct, self.codes = np.unique(column[self.known], return_inverse=True)
+            self.values = distinct.tolist()
+        else:
+            self.values, self.codes = [*words, OTHER], column[self.known].astype(int)
+        self.overall = self._shares(self.codes)
 
     def _shares(self, codes: np.ndarray) -> np.ndarray:
         return np.bincount(codes, minlength=len(self.values)) / max(len(codes), 1)
 
-    def typical(self, inside: np.ndarray) -> float | str:
-        return self.values[int(self._shares(self.codes[inside]).argmax())]
+    def profile(self, inside: np.ndarray) -> Profile:
+        codes = self.codes[inside[self.known]]
+        if len(codes) == 0:
+            return Profile([], {})
+        shares = self._shares(codes)
+        trait = self._trait(shares)
+        strength = trait.strength * len(codes) / np.count_nonzero(inside)  # less by its share of gaps
+        return Profile([trait._replace(strength=float(strength))], {self.name: self.values[int(shares.argmax())]})
 
-    def trait(self, inside: np.ndarray) -> Trait:
+    def _trait(self, shares: np.ndarray) -> Trait:
         """The word that the cluster has in excess, or else the one that it lacks."""
-        shares = self._shares(self.codes[inside])
         excess = shares - self.overall
         code, lacking = int(excess.argmax()), int(excess.argmin())
         if shares[code] >= MOST:
@@ -112,9 +140,19 @@ class _Categories:
         return Trait(float(strength), f"{self.name} {verb} {word}", evidence)
 
 
-def _column(name: str, words: list[str] | None, values: np.ndarray, z: np.ndarray) -> _Amounts | _Categories:
-    if words is not None:
-        return _Categories(name, values.astype(int), [*words, OTHER])
-    distinct, codes = np.unique(values, return_inverse=True)
-    is_flag = len(distinct) == 2
-    return _Categories(name, codes, distinct.tolist()) if is_flag else _Amounts(name, values, z)
+def _have_two_values(columns: np.ndarray) -> np.ndarray:
+    low, high = np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)
+    is_between = (columns > low[:, None]) & (columns < high[:, None])
+    return (low < high) & ~is_between.any(1)
+
+
+def _means(columns: np.ndarray) -> np.ndarray:
+    """Of the known values of each column, and 0 if there are none."""
+    return np.nansum(columns, axis=1) / (~np.isnan(columns)).sum(1).clip(min=1)
+
+
+def _medians(columns: np.ndarray) -> np.ndarray:
+    """As `np.nanmedian`, which goes through long columns one by one, and warns of those that are all gaps."""
+    n_known = (~np.isnan(columns)).sum(1, keepdims=True)
+    middle = np.hstack([(n_known - 1) // 2, n_known // 2])
+    return np.take_along_axis(np.sort(columns), middle, axis=1).mean(1)
