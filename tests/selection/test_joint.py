@@ -64,7 +64,7 @@ def test_a_terms_prospect_is_what_least_squares_gains_with_it():
     search = model._search(model.read(table).annotated(labels, None))
     search.grow()
     pairs = [Term((3, 9), curved=True), Term((9, 10), curved=True), Term((0, 1), curved=False)]
-    for prospects in search.singles.prospects(), prospects_of(pairs, search.curves, search.basis, search.left):
+    for prospects in search.singles.prospects(), prospects_of(pairs, search.rough_curves, search.basis, search.left):
         for term, explained, n_added in zip(*prospects, strict=True):
             design = np.column_stack([np.ones(300), search.basis, term.functions(search.curves)])
             coefficients, _, rank, _ = np.linalg.lstsq(design, search.left.numpy(), rcond=1e-6)

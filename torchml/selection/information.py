@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchml.data import Data
 from torchml.selection.classes import Target
+from torchml.tables.amounts import in_order
 from torchml.tables.categories import Words
 
 SAMPLE = 20_000  # rows from which quantiles are taken
@@ -40,11 +41,14 @@ def _counts(data: Data, words: list[Words], target: Target) -> Tensor:
     n_quantiles = min(max(n_quantiles, 2), MOST_BINS)
     n_bins = max([n_quantiles, *(len(own) + 2 for own in words if own is not None)])  # other words, and gaps
     is_category = torch.tensor([own is not None for own in words], device=data.device)[:, None]
-    ordered = data[data.draw(SAMPLE)].T.nan_to_num(math.inf).sort().values.contiguous()
+    sample = data[data.draw(SAMPLE)]
+    numbers = [column for column, own in enumerate(words) if own is None]
+    edges = sample.new_zeros(len(words), n_quantiles - 1)
+    edges[numbers] = _edges(in_order(sample[:, numbers]), n_quantiles)
 
     def count(x: Tensor, classes: Tensor) -> tuple[Tensor]:
         values = x.T.contiguous()
-        quantile_bins = (_places(values, ordered) * n_quantiles).long().clamp(max=n_quantiles - 1)
+        quantile_bins = torch.searchsorted(edges, values, right=True)
         bins = torch.where(is_category, values.nan_to_num(n_bins - 1).long(), quantile_bins)
         counted = is_category | ~values.isnan()
         counts = bins.new_zeros(len(values), n_bins * n_classes)
@@ -54,7 +58,12 @@ def _counts(data: Data, words: list[Words], target: Target) -> Tensor:
     return counts.unflatten(1, (n_bins, n_classes))
 
 
-def _places(values: Tensor, ordered: Tensor) -> Tensor:
-    """Where each value stands in its row of `ordered`, from 0 to 1. Equal values share a place."""
-    ranks = torch.searchsorted(ordered, values) + torch.searchsorted(ordered, values, right=True)
-    return ranks / (2 * ordered.isfinite().sum(1, keepdim=True).clamp(min=1))
+def _edges(ordered: Tensor, n_bins: int) -> Tensor:
+    """(columns, n_bins - 1): where each bin but the first starts. Equal values go where the middle of their run is."""
+    n_known = (~ordered.isnan()).sum(0)[:, None].clamp(min=1)
+    lying = ordered.T.nan_to_num(math.inf).contiguous()
+    starts = n_known * torch.arange(1, n_bins, device=lying.device).double() / n_bins  # as ranks
+    values = lying.gather(1, starts.ceil().long() - 1)
+    middles = (torch.searchsorted(lying, values) + torch.searchsorted(lying, values, right=True)) / 2
+    just_above = values.nextafter(torch.full_like(values, math.inf))
+    return values.where(middles >= starts, just_above)

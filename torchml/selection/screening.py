@@ -1,19 +1,15 @@
-"""A quick look at every column and every pair of columns, for those that deserve an exact trial."""
+"""The terms of a fit, and a quick estimate of what each would add, for those that deserve an exact trial."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchml.selection.curves import RANK_TOLERANCE, Curves
+from torchml.selection.curves import RANK_TOLERANCE, Curves, side_by_side
 
 CURVE_IN_A_PAIR = 3  # functions of a number: enough for a cubic
 LEVELS_IN_A_PAIR = 7  # functions of a category: enough for its eight commonest values
-MOST_OUTPUTS = 3  # principal directions of what is left, which stand for many classes
-MOST_PAIR_FUNCTIONS = 3000  # their square is held in memory
 FLOAT32_TOLERANCE = 1e-5  # of a function's variance, below which what float32 leaves of it is rounding
-PRODUCTS = 2**35  # multiplications in one search for pairs, which take about a second
 
 
 class Term(NamedTuple):
@@ -28,7 +24,7 @@ class Term(NamedTuple):
             (column,): curves.first(column, None if self.curved else 1) for column in self.columns
         }
         if len(self.columns) == 2:
-            a, b = (curves.first(column, _in_a_pair(curves, column) if self.curved else 1) for column in self.columns)
+            a, b = (curves.first(column, functions_in_a_pair(curves, column, self.curved)) for column in self.columns)
             parts[self.columns] = (a.T[:, None] * (b.T * len(a) ** 0.5)).flatten(0, 1).T
         return parts
 
@@ -83,11 +79,11 @@ class SingleColumns:
 
 
 def prospects_of(terms: list[Term], curves: Curves, basis: Tensor, left: Tensor) -> Prospects:
-    """Of any terms beside the orthonormal `basis`, in float32."""
+    """Of any terms beside the orthonormal `basis`. The `curves` are in float32, which is enough for a prospect."""
     known = side_by_side([basis.float(), left.float()])
     found = left.new_zeros(len(terms), 2)
     for place, term in enumerate(terms):
-        lying = torch.cat([part.T.float() for part in term.parts(curves).values()])
+        lying = term.functions(curves).T
         lying -= lying.mean(1, keepdim=True)
         inside, sums = (lying @ known).double().split([basis.shape[1], left.shape[1]], dim=1)
         gram = (lying @ lying.T).double()
@@ -97,9 +93,10 @@ def prospects_of(terms: list[Term], curves: Curves, basis: Tensor, left: Tensor)
     return Prospects(terms, *found.T)
 
 
-def side_by_side(parts: Iterable[Tensor]) -> Tensor:
-    """Columns joined so that each lies in one piece."""
-    return torch.cat([part.T for part in parts]).T
+def functions_in_a_pair(curves: Curves, column: int, curved: bool) -> int:
+    """How many of a column's functions are multiplied by those of another."""
+    most = LEVELS_IN_A_PAIR if curves.categorical[column] else CURVE_IN_A_PAIR
+    return min(curves.stops[column] - curves.starts[column], most if curved else 1)
 
 
 def _explained(gram: Tensor, sums: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
@@ -120,51 +117,3 @@ def _places(curves: Curves, singles: list[Term]) -> Tensor:
     stops = torch.tensor([curves.stops[term.columns[0]] for term in singles]) if singles[0].curved else starts + 1
     places = starts[:, None] + torch.arange(max(int((stops - starts).max()), 1))
     return places.where(places < stops[:, None], -1)
-
-
-def promising_pairs(curves: Curves, left: Tensor, most: int, settled: list[int]) -> list[Term]:
-    """The pairs whose products correlate most with what is `left`: the best `most` straight, and as many curved.
-
-    Pairs of two `settled` columns are passed over.
-    """
-    _, axes = torch.linalg.eigh(left.T @ left)
-    n_outputs = min(max(len(axes) - 1, 1), MOST_OUTPUTS)  # the indicators of the classes add up to a constant
-    outputs = left @ axes[:, -n_outputs:]
-    found = []
-    for curved in (False, True):
-        widths = {}
-        for column, (start, stop) in enumerate(zip(curves.starts, curves.stops, strict=True)):
-            if stop > start:
-                widths[column] = min(stop - start, _in_a_pair(curves, column) if curved else 1)
-        if len(widths) > 1 and sum(widths.values()) <= MOST_PAIR_FUNCTIONS:
-            merits = _merits_of_pairs(curves, widths, outputs.float()).cpu()
-            columns = torch.tensor(list(widths))
-            places = torch.triu_indices(len(columns), len(columns), offset=1)
-            places = places[:, ~torch.isin(columns[places], torch.tensor(settled)).all(0)]
-            best = merits[places[0], places[1]].topk(min(most, places.shape[1])).indices
-            found += [Term(tuple(pair), curved) for pair in columns[places[:, best]].T.tolist()]
-    return found
-
-
-def _merits_of_pairs(curves: Curves, widths: dict[int, int], outputs: Tensor) -> Tensor:
-    """By the squares of sum_n y_n u_n v_n, each over its variance under noise, for functions u and v of a pair."""
-    places = [curves.starts[column] + offset for column, width in widths.items() for offset in range(width)]
-    stride = 1 + (outputs.shape[1] + 1) * len(outputs) * len(places) ** 2 // PRODUCTS
-    u, outputs = curves.functions.T[places, ::stride].float(), outputs[::stride].T.contiguous()
-    explained = sum(((u * y) @ u.T).square() for y in outputs)
-    squares, u_squared = outputs.square().sum(0), u.square()
-    noise = (u_squared * ((squares + squares.mean()) / 2)) @ u_squared.T
-    ratios = (explained / noise).nan_to_num(0)
-
-    sizes = torch.tensor(list(widths.values()))
-    members = torch.eye(len(sizes)).repeat_interleave(sizes, dim=1).to(ratios)
-    return _surprise(members @ ratios @ members.T, sizes.outer(sizes).to(ratios))
-
-
-def _in_a_pair(curves: Curves, column: int) -> int:
-    return LEVELS_IN_A_PAIR if curves.categorical[column] else CURVE_IN_A_PAIR
-
-
-def _surprise(chi_squared: Tensor, freedom: Tensor) -> Tensor:
-    """About how many standard deviations a chi-squared value lies above chance, by Fisher's square root."""
-    return abs(2 * chi_squared) ** 0.5 - (2 * freedom - 1) ** 0.5

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchml.selection.curves import Curves, orthonormal
-from torchml.selection.screening import Prospects, SingleColumns, Term, promising_pairs, prospects_of, side_by_side
+from torchml.kernels import allocate
+from torchml.selection.curves import Curves, orthonormal, side_by_side
+from torchml.selection.pairs import PairScreen
+from torchml.selection.screening import Prospects, SingleColumns, Term, prospects_of
 
 FALSE_ALARM = 0.01  # the chance that a column of pure noise joins in one search
 NEEDLESS = 0.05  # the chance that one joins which tells of the target, but no more than the chosen ones do
@@ -40,15 +42,17 @@ class Stepwise:
 
     def __init__(self, columns: list[Tensor], categorical: list[bool], target: Tensor) -> None:
         self.curves = Curves.of(columns, categorical)
-        vectors = torch.cat(columns, dim=1).nan_to_num(0).float()
-        self.vectors = vectors - vectors.mean(0)
+        self.rough_curves = self.curves.in_float32()
+        self.screens = [PairScreen(self.rough_curves, curved) for curved in (False, True)]
+        self.vectors = side_by_side(columns).nan_to_num_(0).float()
+        self.vectors -= self.vectors.mean(0)
         self.edges = torch.tensor([0, *accumulate(column.shape[1] for column in columns)])  # of each one's features
         self.variances = self._by_column(self.vectors.square().sum(0))
         target = target.double() - target.double().mean(0)
-        self.target = target / target.norm()
-        self.left = self.target
-        self.unexplained = 1.0
-        self.basis = target.new_zeros(len(target), 0)
+        self.target = side_by_side([target / target.norm()])
+        self._leave(self.target)
+        self._room = target.new_zeros(0, len(target))  # for the basis to grow in
+        self.basis = self._room.T
         self.singles = SingleColumns(self.curves, self.target)
         self.terms: list[Term] = []
         self.chosen: list[int] = []
@@ -78,21 +82,23 @@ class Stepwise:
         if not self.terms:
             return {}
         needs, gram, sums = self._normal_equations()
+        inverse = torch.linalg.inv(gram + RIDGE * torch.eye(len(gram), device=gram.device))
         noise = self.unexplained / (len(self.target) - self.basis.shape[1] - 1)
         while True:
-            losses = _losses(needs, gram, sums, noise)
+            losses = _losses(needs, inverse, sums, noise)
             least = min(losses, key=losses.__getitem__)
             too_many = at_most is not None and len(losses) > at_most
-            if not too_many and (losses[least] > self._negligible or len(losses) == 1):
+            if not too_many and (losses[least] > self.negligible or len(losses) == 1):
                 return {column: losses[column] for column in self.chosen if column in losses}
             # A pair's other column keeps the effect that it has alone.
-            kept = [place for place, columns in enumerate(needs) if least not in columns]
-            needs, gram, sums = [needs[place] for place in kept], gram[kept][:, kept], sums[kept]
+            kept = torch.tensor([least not in columns for columns in needs])
+            needs = [columns for columns in needs if least not in columns]
+            inverse, sums = _inverse_among(inverse, kept), sums[kept]
 
     def overlaps(self, column: int) -> Tensor:
         """The share of each column's variance that this one explains."""
         if column not in self._overlaps:
-            explained = (self.curves.first(column).float().T @ self.vectors).square().sum(0)
+            explained = (self.rough_curves.first(column).T @ self.vectors).square().sum(0)
             self._overlaps[column] = (self._by_column(explained) / self.variances).nan_to_num(0)
         return self._overlaps[column]
 
@@ -110,9 +116,27 @@ class Stepwise:
         self.chosen += new
         self.terms.append(trial.term)
         self.singles.add(trial.directions, self.left)
-        self.basis = side_by_side([self.basis, trial.directions])
-        self.left = self.left - trial.directions @ (trial.directions.T @ self.left)
-        self.unexplained = self.left.square().sum().item()
+        self._extend_basis(trial.directions)
+        explained = (self.left.T @ trial.directions) @ trial.directions.T
+        self._leave(self.left - explained.T)
+
+    def _extend_basis(self, directions: Tensor) -> None:
+        n_before = self.basis.shape[1]
+        n_after = n_before + directions.shape[1]
+        if n_after > len(self._room):
+            self._room = allocate(directions, 2 * n_after, len(directions))
+            self._room[:n_before] = self.basis.T
+        self._room[n_before:n_after] = directions.T
+        self.basis = self._room[:n_after].T
+
+    def _leave(self, left: Tensor) -> None:
+        """Note what the fit leaves of the target."""
+        self.left = left
+        self.row_squares = left.square().sum(1)
+        covariance = left.T @ left
+        self.unexplained = covariance.trace().item()
+        self.negligible = max(NEGLIGIBLE * min(self.unexplained, 1 - self.unexplained), ROUNDING)
+        self.n_outputs = covariance.trace().square() / covariance.square().sum()  # as if independent and equal
 
     def _new_columns(self, term: Term) -> list[int]:
         return [column for column in term.columns if column not in self.chosen]
@@ -120,12 +144,8 @@ class Stepwise:
     def _pairs(self) -> Prospects:
         n_pairs = sum(len(term.columns) == 2 for term in self.terms)
         settled = self.chosen if n_pairs >= MOST_PAIRS else []
-        pairs = promising_pairs(self.curves, self.left, PAIRS, settled)
-        return prospects_of(pairs, self.curves, self.basis, self.left)
-
-    @property
-    def _negligible(self) -> float:
-        return max(NEGLIGIBLE * min(self.unexplained, 1 - self.unexplained), ROUNDING)
+        pairs = [pair for screen in self.screens for pair in screen.promising(self.left, PAIRS, settled)]
+        return prospects_of(pairs, self.rough_curves, self.basis, self.left)
 
     def _best(self, prospects: Prospects, level: float) -> Trial | None:
         """The best of those that are worth adding. Of two about as good, the one that brings fewer new columns.
@@ -148,14 +168,13 @@ class Stepwise:
         n_added = prospects.n_added.clamp(min=1)
         gains, chances = self._test(prospects.explained, n_added, n_added * self.unexplained / len(self.left))
         hopeful = zip(prospects.terms, gains.where(chances < level, 0).tolist(), strict=True)
-        negligible = self._negligible
-        return {term: gain - self._needed(term) for term, gain in hopeful if gain > negligible}
+        return {term: gain - self._needed(term) for term, gain in hopeful if gain > self.negligible}
 
     def _needed(self, term: Term) -> float:
         new = self._new_columns(term)
         if self.copies.intersection(new):
-            return max(GAIN_OF_A_COPY * (1 - self.unexplained), self._negligible)
-        return max(len(new), 1) * self._negligible
+            return max(GAIN_OF_A_COPY * (1 - self.unexplained), self.negligible)
+        return max(len(new), 1) * self.negligible
 
     def _try(self, term: Term) -> Trial:
         directions = orthonormal(term.functions(self.curves), self.basis)
@@ -163,17 +182,15 @@ class Stepwise:
         if n_added == 0:
             return Trial(term, directions, 0, 1)
         explained = (directions.T @ self.left).square().sum()
-        squares = self.left.square().sum(1)
         # Where the term's own rows are noisier than the rest, as in a rare category, theirs is the noise to beat.
-        noise = torch.maximum(n_added * squares.mean(), (directions.T.square() @ squares).sum())
+        noise = torch.maximum(n_added * self.row_squares.mean(), (directions.T.square() @ self.row_squares).sum())
         return Trial(term, directions, *torch.stack(self._test(explained, n_added, noise)).tolist())
 
     def _test(self, explained: Tensor, n_added: Tensor | int, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The gain and its chance. Under noise, `explained` is about a multiple of a chi-squared variable."""
         n_rows, n_fitted = self.basis.shape
         noise = noise * n_rows / (n_rows - n_fitted - 1)
-        covariance = self.left.T @ self.left
-        freedom = n_added * covariance.trace().square() / covariance.square().sum()
+        freedom = n_added * self.n_outputs
         return explained - noise, torch.special.gammaincc(freedom / 2, freedom * explained / noise / 2)
 
     def _normal_equations(self) -> tuple[list[tuple[int, ...]], Tensor, Tensor]:
@@ -191,18 +208,24 @@ def _level(n_searched: int) -> float:
     return FALSE_ALARM / max(2 * n_searched, 1)  # each candidate is tried straight and curved
 
 
-def _losses(needs: list[tuple[int, ...]], gram: Tensor, sums: Tensor, noise: float) -> dict[int, float]:
+def _losses(needs: list[tuple[int, ...]], inverse: Tensor, sums: Tensor, noise: float) -> dict[int, float]:
     """How much more is left unexplained without each column, beyond the `noise` that each function explains."""
-    inverse = torch.linalg.inv(gram + RIDGE * torch.eye(len(gram), device=gram.device))
     coefficients = inverse @ sums
     functions = defaultdict(list)
     for place, columns in enumerate(needs):
         for column in columns:
             functions[column].append(place)
-    losses = []
-    for places in functions.values():
-        own = torch.tensor(places)
+    losses = dict.fromkeys(functions, 0.0)
+    for size in set(map(len, functions.values())):  # columns with equally many functions are solved together
+        alike = [column for column, places in functions.items() if len(places) == size]
+        own = torch.tensor([functions[column] for column in alike])
         weights = coefficients[own]
-        loss = weights * torch.linalg.solve(inverse[own[:, None], own], weights)
-        losses.append(loss.sum() - len(own) * noise)
-    return dict(zip(functions, torch.stack(losses).tolist(), strict=True))
+        lost = weights * torch.linalg.solve(inverse[own[:, :, None], own[:, None]], weights)
+        losses.update(zip(alike, (lost.sum((1, 2)) - size * noise).tolist(), strict=True))
+    return losses
+
+
+def _inverse_among(inverse: Tensor, kept: Tensor) -> Tensor:
+    """From a symmetric matrix's `inverse`, that of its `kept` rows and columns: a Schur complement."""
+    staying, leaving = inverse[kept], inverse[~kept]
+    return staying[:, kept] - staying[:, ~kept] @ torch.linalg.solve(leaving[:, ~kept], leaving[:, kept])
