@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.stats import rankdata
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import mutual_info_score
 
@@ -10,6 +11,7 @@ from tests.tables.inputs import fitted
 from torchml import FeatureSelector
 from torchml.selection.classes import Target, balanced_rows, stratified_rows
 from torchml.selection.comparison import compare
+from torchml.selection.information import _edges
 from torchml.selection.screening import Term, prospects_of
 
 
@@ -43,6 +45,20 @@ def test_a_categorys_score_is_its_mutual_information_less_its_bias():
     table, labels = churn(0)
     model = fitted(FeatureSelector("score"), table[["contract"]], labels)
     assert model.scores[0] == pytest.approx((mutual_info_score(table["contract"], labels) - 2 / 3000) / np.log(2))
+
+
+@pytest.mark.parametrize("n_values", [1, 2, 7, 1000])
+def test_a_values_bin_is_that_of_its_mean_rank(n_values):
+    values = np.random.default_rng(0).integers(n_values, size=240).astype(float)
+    with_gaps = torch.tensor([*np.sort(values), np.nan, np.nan])[:, None]
+    for n_bins in 2, 7, 32:
+        bins = torch.searchsorted(_edges(with_gaps, n_bins)[0], torch.tensor(values), right=True)
+        assert bins.tolist() == ((rankdata(values) - 0.5) * n_bins // 240).tolist()
+
+
+def test_a_pair_is_found_across_the_blocks_of_a_wide_table():
+    x = np.random.default_rng(0).normal(size=(600, 80))
+    assert sorted(fitted(FeatureSelector(), x, x[:, 5] * x[:, 75] > 0).selected.tolist()) == [5, 75]
 
 
 def test_a_gain_is_the_variance_that_least_squares_loses_without_the_column():

@@ -171,3 +171,8 @@ def test_scripts_without_spaces_get_whole_words_and_true_messages(subjects):
         assert set(model.names[category].split(", ")) <= set(own)
     summary = str(reports.text_report(model, texts))
     assert "english" not in summary.lower() and "no spaces" in summary and "multilingual" in summary
+
+
+def test_a_report_of_embeddings_asks_for_texts():
+    with pytest.raises(torchml.InputError, match="needs the documents' texts"):
+        torchml.reports.text_report(torchml.TextCategorizer(2), torch.rand(9, 4))

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchml.plots.images import colour_numbers, contact_sheet
+from torchml.plots.images import FRAME, TITLE_HEIGHT, colour_numbers, contact_sheet
 
 
 @given(st.integers(0, 1000), st.integers(2, 60))
@@ -24,3 +24,11 @@ def test_file_names_on_a_contact_sheet_neither_overlap_nor_repeat():
     labels = sheet.axes[0].texts
     assert len({label.get_text() for label in labels}) == len(names)
     assert not any(a.overlaps(b) for a, b in combinations([label.get_window_extent() for label in labels], 2))
+
+
+def test_a_sheet_shows_its_thumbnails_upright_and_pixel_for_pixel():
+    tile = torch.randint(256, (3, 96, 96), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    canvas = contact_sheet(tile[None], [""], "").canvas
+    canvas.draw()
+    shown = np.asarray(canvas.buffer_rgba())[TITLE_HEIGHT + FRAME :, FRAME:]
+    np.testing.assert_array_equal(shown[:96, :96, :3], tile.permute(1, 2, 0))

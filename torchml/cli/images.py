@@ -29,7 +29,7 @@ def command(
     sort: Annotated[Sort | None, typer.Option(help="Copy or link the files into a folder for each cluster.")] = None,
     validation: Validation = None,
 ) -> dict[str, Any]:
-    """Group a folder of pictures by their outline and texture."""
+    """Group a folder of pictures by their outline and texture, or by a pretrained network."""
     with run.start("images"):
         model = torchml.ImageClusterer(clusters, features)
         paths = torchml.files.list_images(folder)
@@ -38,6 +38,10 @@ def command(
         run.save_model(model)
         if is_first_process():
             _write(reports.images_report(model, paths, folder), paths, sort, run)
+            if clusters is None:
+                say("For another number of clusters, give --clusters")
+            if features == "edges":
+                say("For photographs of whole scenes, try --features resnet18.a1_in1k")
     return run.metrics
 
 

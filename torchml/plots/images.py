@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -96,6 +98,20 @@ def _fitting(text: str) -> int:
     return int(np.count_nonzero(widths <= NAME_WIDTH))
 
 
+class _Pixels(Artist):
+    """An RGB image in a figure's lower left corner, as it is. `figimage` takes longer than the rest of the figure."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        super().__init__()
+        opaque = np.full(image.shape[:2], 255, np.uint8)
+        self.bottom_up = np.dstack([image[::-1], opaque])
+
+    def draw(self, renderer: RendererBase) -> None:
+        context = renderer.new_gc()
+        renderer.draw_image(context, 0, 0, self.bottom_up)
+        context.restore()
+
+
 def _page(
     tiles: Tensor, cells: Sequence[int], colours: np.ndarray, shape: tuple[int, int], title: str, caption: int = 0
 ) -> Figure:
@@ -111,7 +127,7 @@ def _page(
     made = figure()
     made.set_layout_engine("none")
     made.set_size_inches(page_width / made.dpi, page_height / made.dpi)
-    made.figimage(canvas, origin="upper")  # unlike `imshow`, it resamples nothing
+    made.add_artist(_Pixels(canvas))
     axes = made.add_axes((0, 0, columns * width / page_width, rows * height / page_height), zorder=1)
     axes.set(xlim=(0, columns), ylim=(rows, 0))
     axes.set_axis_off()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MOST_FEATURES, MOST_ROWS, MOST_RINGS = 100, 20_000, 80
 RINGS_PER_ROOT = 1.5  # of the rows: with more rows there are more rings, and each is less noisy
 PIXELS, HOLE = 1000, 0.12
+GAP, GAPS = 0.005, 0.15  # of the radius: the white beside each slice, and the most of it beside all together
 CLASSES = ["#222222", "#57b36b", "#9467bd", "#e7a1cf", "#8c564b", "#17becf", "#bcbd22", "#cccccc"]
 
 
@@ -97,14 +98,19 @@ def _ring_means(values: pd.DataFrame, numbers: np.ndarray) -> pd.DataFrame:
 def _disc(colours: np.ndarray) -> np.ndarray:
     """(rings, slices, RGBA) as a picture, with the first slice at the top."""
     n_rings, n_slices, _ = colours.shape
-    right, up = np.meshgrid(*2 * [np.linspace(-1, 1, PIXELS)])
-    radius = np.hypot(right, up)
-    slices, across = np.divmod(np.arctan2(right, up) / (2 * np.pi) * n_slices + 0.5, 1)
+    right = np.linspace(-1, 1, PIXELS, dtype=np.float32)
+    up = right[:, None]
+    radius = np.sqrt(right**2 + up**2)
+    around = np.arctan2(right, up) / (2 * np.pi) * n_slices + 0.5  # in slices
+    slices = np.floor(around)
+    across = around - slices
     rings = ((radius - HOLE) / (1 - HOLE) * n_rings).clip(0, n_rings - 1)
-    picture = colours[rings.astype(int), slices.astype(int) % n_slices]
+    cells = rings.astype(np.int32) * n_slices + slices.astype(np.int32) % n_slices
     to_edge = np.minimum(across, 1 - across) * radius * 2 * np.pi / n_slices
-    picture[(radius < HOLE) | (radius > 1) | (to_edge < min(0.005, 0.15 / n_slices))] = 1
-    return picture
+    is_blank = (radius < HOLE) | (radius > 1) | (to_edge < min(GAP, GAPS / n_slices))
+    white = np.ones((1, 4))
+    palette = np.concatenate([colours.reshape(-1, 4), white], dtype=np.float32)
+    return palette.take(np.where(is_blank, -1, cells), axis=0)
 
 
 def _mark(axes: Axes, number: int, n_slices: int, text: str, length: float, bold: bool) -> None:

@@ -40,7 +40,8 @@ def images_report(model: ImageClusterer, pictures: Any, folder: Path | None = No
     placed = table[table["cluster"] >= 0]
     sizes = placed["cluster"].value_counts().sort_index().tolist()
     report.metrics.update(features=model.features, shape=model.som.lattice.shape, clusters=len(sizes), sizes=sizes)
-    report.findings.append(f"The pictures fall into {len(sizes)} clusters, of {', '.join(map(str, sizes))}")
+    listed = ", ".join(map(str, sizes))
+    report.findings.append(f"The {len(placed):,} pictures fall into {len(sizes)} clusters, of sizes {listed}")
     _add_scores(report, table, model.names)
     _add_figures(report, model, placed, pictures)
     return report
@@ -126,8 +127,10 @@ def _add_scores(report: Report, table: pd.DataFrame, names: list[str]) -> None:
     table["class"] = classes
     scores = agreement(classes[scored], table["cluster"][scored])
     report.metrics.update(classes=n_classes, **scores)
-    rates = ", ".join(f"{name.upper()} {value:.3f}" for name, value in scores.items() if name != "accuracy")
-    report.findings.append(f"Against the {n_classes} subfolders: matched accuracy {scores['accuracy']:.3f}, {rates}")
+    report.findings.append(
+        f"With the {n_classes} subfolders as classes, {scores['accuracy']:.1%} of the pictures are in the cluster "
+        f"that matches theirs. The normalised mutual information is {scores['nmi']:.2f}, where 1 is full agreement."
+    )
 
 
 def _add_figures(report: Report, model: ImageClusterer, placed: pd.DataFrame, pictures: list[Any]) -> None:

@@ -110,7 +110,7 @@ def _comparison_in_words(table: pd.DataFrame, model: FeatureSelector, n_rows: in
             f"is right for {own[measure]:.1%} of unseen rows with this selection, and {every[measure]:.1%} with all "
             f"features. Always guessing the commonest class is right for {baseline[measure]:.1%}."
         )
-        note = f"; sensitivity is of {positive}" if positive is not None else "; sensitivity is the classes' mean"
+        note = f" Sensitivity is how much a model finds of {_found_class(positive)}."
     else:
         errors = [amount(row["mean_absolute_error"]) for row in (own, every, baseline)]
         verdict = (
@@ -118,4 +118,8 @@ def _comparison_in_words(table: pd.DataFrame, model: FeatureSelector, n_rows: in
             f"features. Always guessing the mean is off by {errors[2]}."
         )
         note = ""
-    return [f"The best model {verdict}", f"comparison.csv has each model's mean of ten runs on {n_rows:,} rows{note}."]
+    return [f"The best model {verdict}", f"comparison.csv has each model's mean of ten runs on {n_rows:,} rows.{note}"]
+
+
+def _found_class(positive: Any) -> str:
+    return "each class, on average" if positive is None else f"the class {positive!r}"

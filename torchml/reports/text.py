@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from torchml.errors import InputError
 from torchml.files.corpus import Corpus
 from torchml.plots.text import keyword_bars, stability_curve
 from torchml.reports.report import Report
@@ -35,7 +36,11 @@ CAPTIONS = {
 
 
 def text_report(model: TextCategorizer, documents: Corpus | Iterable[str], labels: Any = None) -> Report:
-    """What a model found in its training texts. Known classes, with blanks where there is none, are scored against."""
+    """The categories that a model found in its training texts.
+
+    Args:
+        labels: A known class for each document, or a blank, to score the categories against.
+    """
     texts = _texts(documents)
     found = model.assign(texts)
     report = Report("Categories of documents", captions=dict(CAPTIONS))
@@ -47,7 +52,7 @@ def text_report(model: TextCategorizer, documents: Corpus | Iterable[str], label
     if labels is not None:
         _add_scores(report, model, labels, found)
     _add_reading(report, model, texts)
-    report.tables["assignments.csv"] = _assignments(documents if isinstance(documents, Corpus) else texts, found, model)
+    report.tables["assignments.csv"] = _assignments(documents, texts, found, model)
     return report
 
 
@@ -57,7 +62,7 @@ def assignments_report(model: TextCategorizer, *corpora: Corpus | Iterable[str])
     for corpus in corpora:
         texts = _texts(corpus)
         assigned.append(model.assign(texts))
-        frames.append(_assignments(corpus if isinstance(corpus, Corpus) else texts, assigned[-1], model))
+        frames.append(_assignments(corpus, texts, assigned[-1], model))
         if isinstance(corpus, Corpus) and len(corpora) > 1:
             frames[-1]["source_file"] = str(corpus.table.path)
     tables: dict[str, Any] = {"assignments.csv": pd.concat(frames, ignore_index=True)}
@@ -67,11 +72,15 @@ def assignments_report(model: TextCategorizer, *corpora: Corpus | Iterable[str])
 
 
 def keyword_lists(model: TextCategorizer) -> list[str]:
+    """Each category's keywords, as categories.csv has them."""
     return [", ".join(words) for words in model.keywords()]
 
 
 def _texts(documents: Corpus | Iterable[str]) -> list[str]:
-    return documents.texts if isinstance(documents, Corpus) else texts_or_embeddings(documents)
+    texts = documents.texts if isinstance(documents, Corpus) else texts_or_embeddings(documents)
+    if not isinstance(texts, list):
+        raise InputError("a report needs the documents' texts: for embeddings, use model.assign")
+    return texts
 
 
 def _sizes(model: TextCategorizer, found: Assignments) -> list[int]:
@@ -82,7 +91,7 @@ def _add_suggestion(report: Report, model: TextCategorizer) -> None:
     size = stability.suggest(model.stability)
     is_clear = stability.is_clear(model.stability)
     if is_clear:
-        report.findings.append(f"Halves of the corpus agree best on {size} categories")
+        report.findings.append(f"Two halves of the corpus, sorted separately, agree best on {size} categories")
     else:
         report.findings.append(f"There is no clear number of categories, so these {size} are only an overview")
     report.metrics.update(stability=model.stability, clear_number=is_clear)
@@ -164,7 +173,9 @@ def _matched_by_name(classes: np.ndarray, groups: np.ndarray, own: list[int | No
     return Matching(confusion, np.bincount(truth), names.tolist(), own)
 
 
-def _assignments(documents: Corpus | list[str], found: Assignments, model: TextCategorizer) -> pd.DataFrame:
+def _assignments(
+    documents: Corpus | Iterable[str], texts: list[str], found: Assignments, model: TextCategorizer
+) -> pd.DataFrame:
     """A row for each document: the input's columns, and the results."""
     category, score, runner_up, runner_up_score, similarity = (values.cpu().numpy() for values in found)
     results = {
@@ -176,8 +187,9 @@ def _assignments(documents: Corpus | list[str], found: Assignments, model: TextC
         "runner_up_score": runner_up_score.astype(float).round(4),
         "similarity": similarity.astype(float).round(4),
     }
-    is_table = isinstance(documents, Corpus)
-    frame = documents.table.beside(results) if is_table else pd.DataFrame({"text": documents} | results)  # type: ignore[union-attr]
+    frame = (
+        documents.table.beside(results) if isinstance(documents, Corpus) else pd.DataFrame({"text": texts} | results)
+    )
     for name in frame:
         if pd.api.types.is_string_dtype(frame[name].dtype):
             frame[name] = frame[name].map(_fit_for_excel)

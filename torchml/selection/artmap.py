@@ -22,19 +22,19 @@ TRACKING = 1e-6  # how far above a wrong category's match the vigilance is raise
 class FuzzyARTMAP(Learner):
     """A classifier that covers each class with boxes, growing them one row at a time.
 
-    A row a, scaled to [0, 1], is complement coded as I = (a, 1 - a). It picks the category w of the highest
-    choice T = |I ^ w| / (alpha + |w|) among those whose match |I ^ w| / |I| reaches the vigilance, where ^ is
+    A row `a`, scaled to [0, 1], is complement coded as `I = (a, 1 - a)`. It picks the category `w` of the highest
+    choice `T = |I ^ w| / (alpha + |w|)` among those whose match `|I ^ w| / |I|` reaches the vigilance, where `^` is
     the elementwise minimum. A category of another class raises the vigilance above its match, and the
-    search goes on. The winner learns w <- beta (I ^ w) + (1 - beta) w.
+    search goes on. The winner becomes `beta (I ^ w) + (1 - beta) w`.
+
+    `m(x)` gives a logit for each of `classes`: `-log(1 - T)` of its best category.
 
     Args:
         vigilance: rho, from 0 to 1. Higher values make more and smaller boxes.
-        choice: alpha.
-        learning_rate: beta.
+        choice: alpha. Higher values favour small boxes.
+        learning_rate: beta. At 1, a box grows at once to hold the row.
         epochs: Passes over the rows.
         shuffle: The result depends on the order of the rows, so by default the seed decides it.
-
-    `m(x)` gives a logit for each of `classes`: -log(1 - T) of its best category.
     """
 
     takes_labels = True
@@ -69,13 +69,16 @@ class FuzzyARTMAP(Learner):
 
     @property
     def classes(self) -> list[Any]:
+        """The labels that it has learned, in the order of its logits."""
         return decode(self.class_names) or []
 
     def complement_code(self, x: Tensor) -> Tensor:
+        """`(a, 1 - a)`, where `a` is `x` scaled to the range of the training rows."""
         a = ((x - self.low) / self.span).clamp(0, 1).to(self.low.dtype)
         return torch.cat([a, 1 - a], dim=-1)
 
     def forward(self, x: Tensor) -> Tensor:
+        """A logit for each of `classes`."""
         self.check(x)
         logits = -self._distances(x).log()
         return logits[..., None, :].masked_fill(~self.members, -math.inf).amax(-1)
@@ -141,11 +144,12 @@ class FuzzyARTMAP(Learner):
         Every row waits for the one before it, so the cost of a call counts most, and NumPy's is the least.
         """
         store = np.concatenate([self.weights.detach().cpu().double().numpy(), np.empty_like(rows)])
+        ones = np.ones(store.shape[1])  # a product with them is quicker than a sum along short rows
         sizes = np.zeros(len(store))
-        sizes[: len(owners)] = store[: len(owners)].sum(1)
+        sizes[: len(owners)] = store[: len(owners)] @ ones
         for coded, label in zip(rows, classes, strict=True):
-            overlaps = np.minimum(coded, store[: len(owners)]).sum(1)
-            winner = self._resonating(overlaps, sizes[: len(owners)], owners, label)
+            overlaps = np.minimum(coded, store[: len(owners)]) @ ones
+            winner = self._resonating(overlaps, sizes[: len(owners)], owners, label) if owners else None
             if winner is None:
                 winner = len(owners)
                 owners.append(label)
@@ -153,7 +157,7 @@ class FuzzyARTMAP(Learner):
             else:
                 shrunk = np.minimum(coded, store[winner])
                 store[winner] = self.learning_rate * shrunk + (1 - self.learning_rate) * store[winner]
-            sizes[winner] = store[winner].sum()
+            sizes[winner] = store[winner] @ ones
         return torch.from_numpy(store[: len(owners)])
 
     def _resonating(self, overlaps: np.ndarray, sizes: np.ndarray, owners: list[int], label: int) -> int | None:
@@ -162,12 +166,11 @@ class FuzzyARTMAP(Learner):
         unused = norm / (self.choice + 2 * norm)  # the choice of a category whose weights are still all 1
         choices = overlaps / (self.choice + sizes)
         vigilance = self.vigilance
-        while owners:
+        while True:
             choices[overlaps < vigilance * norm] = 0
             best = int(choices.argmax())
             if choices[best] < unused:
-                break
+                return None
             if owners[best] == label:
                 return best
             vigilance = overlaps[best] / norm + TRACKING
-        return None

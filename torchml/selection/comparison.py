@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import confusion_matrix, r2_score
+from sklearn.metrics import r2_score
 from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -101,9 +101,9 @@ def _fold(
         fitted = FeatureSelector(selector.rule, selector.n_selected, selector.chosen, kind).fit_to(train)
         choices[name] = tuple(sorted(fitted.selected.tolist()))
     guesses = {}
+    guess = _classify if kind == "classes" else _regress
     for columns in set(choices.values()):
         features = torch.isin(preparer.owners, torch.tensor(columns))
-        guess = _classify if kind == "classes" else _regress
         guesses[columns] = guess(known[:, features].numpy(), y, new[:, features].numpy(), train.seed)
     for name, columns in choices.items():
         yield name, columns, guesses[columns]
@@ -135,9 +135,10 @@ def _regress(x: np.ndarray, y: np.ndarray, new: np.ndarray, seed: int) -> dict[s
 def _rates(runs: list[Run], classes: list[Any], positive: Any) -> dict[str, float]:
     """Rates are pooled over the runs, as a fold may lack a rare class."""
     accuracies = [np.mean(truth == guess) for truth, guess in runs]
-    pooled = np.sum([confusion_matrix(*run, labels=range(len(classes))) for run in runs], axis=0)
-    hits, sizes = pooled.diagonal(), pooled.sum(1)
-    false_alarms = pooled.sum(0) - hits
+    truths, guesses = np.concatenate(runs, axis=1)
+    sizes = np.bincount(truths, minlength=len(classes))
+    hits = np.bincount(truths[truths == guesses], minlength=len(classes))
+    false_alarms = np.bincount(guesses, minlength=len(classes)) - hits
     scored = np.flatnonzero(sizes) if positive is None else [classes.index(positive)]
     return {
         "accuracy": float(np.mean(accuracies)),

@@ -27,7 +27,9 @@ NONE = -1  # in `repeats` and `partners`
 
 
 class FeatureSelector(Learner):
-    """Picks columns: `m(x)` is `x[..., m.selected]`. Cells may be NaN, and a DataFrame's columns may be categories.
+    """Finds the columns that predict the `labels` given to `fit`. Then `m(x)` is `x[..., m.selected]`.
+
+    Cells may be NaN, and a DataFrame's columns may be categories.
 
     Args:
         rule: "joint" keeps the features that add to what the others tell of the labels, alone or in a pair.
@@ -37,11 +39,13 @@ class FeatureSelector(Learner):
         chosen: Keep these instead: positions, or the names of a DataFrame's columns.
         target: Whether the labels are "classes" or a "number". By default, numbers with many values are a number.
 
-    After fitting, `scores` has each feature's own information in bits, or its largest loading. `selected` has the
-    positions of those kept, best first, and `names` their names. Under the joint rule, each is the best addition to
-    those before it. That rule also gives, for each feature, `gains`: the share of the labels' variance that is lost
-    without it; `repeats`: the selected feature that it is nearly a copy of; and `partners`: one without which it
-    would not have been kept. Those two have -1 for none.
+    Attributes:
+        selected: The positions of the kept features, best first. Under the joint rule, each is the best addition to
+            those before it.
+        scores: Each feature's own information in bits, or its largest loading under the "pca" rule.
+        gains: Under the joint rule, the share of the labels' variance that is lost without each feature.
+        repeats: Under the joint rule, the selected feature that each is nearly a copy of, or -1.
+        partners: Under the joint rule, the feature without which each would not have been kept, or -1.
     """
 
     takes_gaps = True
@@ -76,7 +80,7 @@ class FeatureSelector(Learner):
 
     @property
     def names(self) -> list[str]:
-        """Of the selected columns: `frame[selector.names]` is the reduced table."""
+        """The names of the selected columns: `frame[selector.names]` is the reduced table."""
         self.check()
         names = self.preparer.names
         return [names[position] for position in self.selected.tolist()]
@@ -88,6 +92,7 @@ class FeatureSelector(Learner):
         return self.preparer.read(inputs)
 
     def forward(self, x: Tensor) -> Tensor:
+        """The selected columns of `x`, best first."""
         self.check(x)
         if len(self.selected_categories):
             raise InputError("some selected columns are categories, which are not numbers: take frame[selector.names]")

@@ -32,9 +32,10 @@ SHOWN_DOCUMENTS = 2000  # in TensorBoard's projector
 
 
 class TextCategorizer(Learner):
-    """Term weights, a truncated SVD, ICA and a softmax: P(category | x) = softmax(x weights + bias).
+    """Sorts documents into categories: those that it finds, or your own.
 
-    It is fitted on a list of strings, or on (documents, features) embeddings.
+    It is fitted on a list of strings, or on (documents, features) embeddings. Term weights, a truncated SVD and ICA
+    give one linear classifier, `P(category | x) = softmax(x @ weights + bias)`.
 
     Args:
         n_categories: How many to find; category 0 is the largest. By default, the number on which halves of the
@@ -95,7 +96,7 @@ class TextCategorizer(Learner):
 
     @property
     def vocabulary(self) -> Vocabulary | None:
-        """None for a model of embeddings."""
+        """The terms of the training texts, or None for a model of embeddings."""
         return self.terms.vocabulary
 
     @property
@@ -105,7 +106,10 @@ class TextCategorizer(Learner):
 
     @property
     def names(self) -> list[str]:
-        """Your own, or the categories' first keywords. Categories that are given the same name become one."""
+        """The categories' names: your own, or their first keywords.
+
+        Assign a list to rename them. Categories that are given the same name become one.
+        """
         self.check()
         return decode(self.stored_names)
 
@@ -133,10 +137,11 @@ class TextCategorizer(Learner):
         return self.classifier(format1.as_classified(self.terms.documents(words, embeddings), self.classifier.weights))
 
     def predict(self, texts: Any) -> Tensor:
-        """Each document's category, or -1."""
+        """Each document's category as a position in `names`, or -1 if it fits none."""
         return self.assign(texts).category
 
     def assign(self, texts: Any) -> Assignments:
+        """Each document's category and runner-up, their scores, and how like the nearest category it is."""
         self.check()
         with torch.no_grad(), modes.full_precision():
             data = self.read(texts)

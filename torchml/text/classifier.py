@@ -19,13 +19,21 @@ OPENING = 30  # words; texts that share them are shown as one
 
 
 class Assignments(NamedTuple):
-    """A value for each document. One that fits nothing has category -1, and the nearest as its runner-up."""
+    """A value for each document.
+
+    Attributes:
+        category: A position in the model's `names`, or -1 for a document that fits none.
+        score: The estimated probability that the category is right, or 0.
+        runner_up: The next best category, or the nearest for a document that fits none. -1 if it has no known word.
+        runner_up_score: The same probability for the runner-up.
+        similarity: The cosine to the nearest category's centre. Unknown words count against it.
+    """
 
     category: Tensor
-    score: Tensor  # the estimated probability that the category is right, or 0
-    runner_up: Tensor  # -1 for a document that cannot be read at all
+    score: Tensor
+    runner_up: Tensor
     runner_up_score: Tensor
-    similarity: Tensor  # the cosine to the nearest centroid; unknown words count against it
+    similarity: Tensor
 
     def typical(self, texts: Sequence[str], category: int, n: int = 3) -> list[int]:
         """The rows of the `n` documents that are most like a category. A repeated text stands once."""

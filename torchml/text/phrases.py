@@ -1,5 +1,6 @@
 """Keywords. In scripts without spaces, terms are n-grams that begin and end anywhere, and are shown as phrases."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -66,7 +67,8 @@ def _grown(ngram: str, corpus: str) -> str:
     while starts:
         before, n_before = Counter(corpus[start - 1] for start in starts).most_common(1)[0]
         after, n_after = Counter(corpus[start + len(phrase)] for start in starts).most_common(1)[0]
-        needed = max(CONTINUES * len(starts), FEWEST) if len(phrase) < LONGEST else len(starts) + 1
+        is_short = len(phrase) < LONGEST  # a long one still finishes its syllable
+        needed = max(CONTINUES * len(starts), FEWEST) if is_short else math.inf
         if is_unspaced(before) and (n_before >= needed or _is_one_syllable(before, phrase[0])):
             starts = [start - 1 for start in starts if corpus[start - 1] == before]
             phrase = before + phrase

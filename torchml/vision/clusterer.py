@@ -26,6 +26,7 @@ from torchml.vision.metric import disturb, neighbour_whitening
 from torchml.vision.paper import PaperFeatures
 from torchml.vision.pretrained import TimmFeatures
 
+EXTRACTORS = {"edges": EdgeFeatures, "paper": PaperFeatures}
 PICTURES_PER_STEP = 256
 SAMPLE = 2000  # pictures, for the work that compares all pairs
 UNITS_PER_ROOT, MOST_UNITS = 10, 900  # of the map, for each root of the number of pictures
@@ -35,16 +36,23 @@ SHOWN_PICTURES, SHOWN_SIDE = 1024, 48  # in TensorBoard's projector
 
 
 class Placed(NamedTuple):
-    """A value for each picture. One that cannot be read has NaN and -1."""
+    """A value for each picture. One that cannot be read has NaN and -1.
+
+    Attributes:
+        vector: Its place in the map's space, at unit length.
+        unit: Its nearest unit on the map.
+        cluster: That unit's cluster, or -1 for a picture that is unlike all known ones.
+        novelty: Its distance from the nearest known picture, on a scale on which more than 1 is unlike them.
+    """
 
     vector: Tensor
     unit: Tensor
-    cluster: Tensor  # -1 too for a picture that is unlike all known ones
-    novelty: Tensor  # its distance from the nearest known picture; above 1 it is unlike them
+    cluster: Tensor
+    novelty: Tensor
 
 
 class ImageClusterer(Learner):
-    """Features, a metric learned from the pictures themselves, a SOM, and clusters of its units.
+    """Groups pictures by their features, on a SOM whose metric is learned from the pictures themselves.
 
     It is fitted on a folder, or on a list of paths, Pillow images or arrays. A picture that cannot be read is
     named in a warning and gets cluster -1, and so does a new one that is unlike all known ones.
@@ -54,8 +62,10 @@ class ImageClusterer(Learner):
         features: "edges", "paper", or the name of a `timm` model.
         shape: Of the map. By default a square of about 10 sqrt(pictures) units.
 
-    After fitting, `known` has the vectors of the training pictures, `names` their files, and
-    `unit_clusters` the cluster of each unit of `som`.
+    Attributes:
+        known: The vectors of the training pictures, in the order of `names`.
+        som: The map.
+        unit_clusters: The cluster of each of its units.
     """
 
     def __init__(
@@ -64,8 +74,8 @@ class ImageClusterer(Learner):
         super().__init__()
         self.n_clusters = count("n_clusters", n_clusters)
         self.features = features
-        own = {"edges": EdgeFeatures, "paper": PaperFeatures}.get(str(features))
-        self.extractor: Any = own() if own else TimmFeatures(features)
+        built_in = EXTRACTORS.get(str(features))
+        self.extractor: Any = built_in() if built_in else TimmFeatures(features)
         self.som = SOM(shape, epochs=20, final_radius=0.3)
         self.shape = self.som.shape
         self.centre = empty()
@@ -140,6 +150,7 @@ class ImageClusterer(Learner):
         return self.assign(pictures).cluster
 
     def assign(self, pictures: Any) -> Placed:
+        """Each picture's vector, unit, cluster and novelty."""
         self.check()
         data = self.read(pictures)
         with torch.no_grad(), modes.full_precision():
