@@ -61,6 +61,14 @@ def test_a_pair_is_found_across_the_blocks_of_a_wide_table():
     assert sorted(fitted(FeatureSelector(), x, x[:, 5] * x[:, 75] > 0).selected.tolist()) == [5, 75]
 
 
+def test_copies_of_a_column_do_not_hide_its_partner():
+    random = np.random.default_rng(0)
+    a, partner, noise = random.normal(size=(3, 2000))
+    copies = a[:, None] + 0.02 * random.normal(size=(2000, 20))
+    model = fitted(FeatureSelector(), np.column_stack([partner, copies]), 3 * a + 0.6 * a * partner + noise)
+    assert len(model.selected) == 2 and 0 in model.selected
+
+
 def test_a_gain_is_the_variance_that_least_squares_loses_without_the_column():
     random = np.random.default_rng(0)
     x = random.normal(size=(4000, 3)) @ [[1, 0.5, 0], [0, 1, 0], [0, 0, 1]]

@@ -27,16 +27,21 @@ class PairScreen:
         self.functions = curves.functions.T[places]
         self.squares = self.functions.square()
 
-    def promising(self, left: Tensor, most: int, settled: list[int]) -> list[Term]:
-        """The pairs whose products correlate most with what is `left`, except those of two `settled` columns."""
+    def promising(self, left: Tensor, most: int, settled: list[int], copies: set[int]) -> list[Term]:
+        """The pairs whose products correlate most with what is `left`, except those of two `settled` columns.
+
+        The best pairs without `copies` come too, or a column's copies would crowd out its own pairs.
+        """
         if len(self.columns) < 2:
             return []
+        merits = self._merits(_main_outputs(left).float())
         is_open = torch.tensor([column not in settled for column in self.columns])
-        first, second = (is_open[:, None] | is_open).triu(diagonal=1).nonzero(as_tuple=True)
-        merits = self._merits(_main_outputs(left).float())[first, second]
-        best = merits.topk(min(most, len(merits))).indices
-        pairs = zip(first[best].tolist(), second[best].tolist(), strict=True)
-        return [Term((self.columns[a], self.columns[b]), self.curved) for a, b in pairs]
+        candidates = (is_open[:, None] | is_open).triu(diagonal=1)
+        pairs = _best(merits, candidates, most)
+        if copies:
+            is_original = torch.tensor([column not in copies for column in self.columns])
+            pairs += _best(merits, candidates & is_original[:, None] & is_original, most)
+        return [Term((self.columns[a], self.columns[b]), self.curved) for a, b in dict.fromkeys(pairs)]
 
     def _merits(self, outputs: Tensor) -> Tensor:
         """(columns, columns), above the diagonal: how far the functions of each pair stand out from noise."""
@@ -61,6 +66,13 @@ class PairScreen:
             noise = product(u_squared[start:], variances * u_squared[block])
             ratios[block, start:] = (explained / noise).T
         return ratios.nan_to_num(0)
+
+
+def _best(merits: Tensor, candidates: Tensor, most: int) -> list[tuple[int, int]]:
+    """The rows and columns of the highest `merits` among the `candidates`."""
+    rows, columns = candidates.nonzero(as_tuple=True)
+    best = merits[rows, columns].topk(min(most, len(rows))).indices
+    return list(zip(rows[best].tolist(), columns[best].tolist(), strict=True))
 
 
 def _main_outputs(left: Tensor) -> Tensor:

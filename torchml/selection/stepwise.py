@@ -144,7 +144,8 @@ class Stepwise:
     def _pairs(self) -> Prospects:
         n_pairs = sum(len(term.columns) == 2 for term in self.terms)
         settled = self.chosen if n_pairs >= MOST_PAIRS else []
-        pairs = [pair for screen in self.screens for pair in screen.promising(self.left, PAIRS, settled)]
+        copies = self.copies.difference(self.chosen)
+        pairs = [pair for screen in self.screens for pair in screen.promising(self.left, PAIRS, settled, copies)]
         return prospects_of(pairs, self.rough_curves, self.basis, self.left)
 
     def _best(self, prospects: Prospects, level: float) -> Trial | None:
