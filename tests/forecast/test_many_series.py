@@ -126,3 +126,15 @@ def test_the_robust_ridge_reaches_a_stationary_point():
     solution = robust_ridge(lessons, 2.0, n_steps=80)
     errors = lessons.targets - x @ solution
     assert (x.T @ (lessons.weights * errors / (errors.abs() + 0.3)) - 2 * solution).abs().max() < 1e-3
+
+
+def test_a_discontinued_product_does_not_spoil_the_others():
+    time = np.arange(130)
+    rates = np.linspace(50, 400, 20)[:, None] * (1 + 0.5 * np.sin(time * np.pi / 6))
+    rates[0, 40:] = 0  # its last years still show a season
+    sales = torch.tensor(np.random.default_rng(0).poisson(rates), dtype=torch.float64)
+    past, truth = sales[:, :-HORIZON], sales[:, -HORIZON:]
+    model = fitted(Forecaster(HORIZON, periods=(4, 36), n_maps=0), list(past))
+    forecast, lower, upper = model.outlook(list(past))
+    assert (forecast - truth).abs().mean() < 1.3 * (torch.tensor(rates[:, -HORIZON:]) - truth).abs().mean()
+    assert (lower[0] == 0).all() and (upper[0] < 1).all()

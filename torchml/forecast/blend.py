@@ -15,6 +15,7 @@ from torchml.learned import Learned, empty
 CYCLES_READ = 4  # of the longest period, and twice as many of the shortest
 LATEST = 4  # steps whose surprise widens an interval
 LONE_SPREAD = 0.5  # of a series' only value, which shows no spread of its own
+FLAT = 1000.0  # scales: a forecast that moves this far follows a flat stretch
 LEAST_SIGN = 0.05  # a still spell does not promise that nothing will happen
 EXPECTED_POWERS = (1.0, 0.8, 0.2)  # of the signs
 TOLERANCE = 0.3  # scales, below which an error counts as a square
@@ -66,8 +67,9 @@ class Blend(Learned):
     def read(self, history: History) -> Readings:
         history = history.last(min(self.span, history.values.shape[1]))
         smoothed, scale = self.smoothers(history), scale_of(history, self.periods)
-        guess = torch.where(history.lengths == 1, LONE_SPREAD * history.size(), 0)
-        smoothed, scale = smoothed._replace(deviation=smoothed.deviation + guess), scale + guess
+        guess = _guessed_spread(history, smoothed.damped, scale)
+        smoothed = smoothed._replace(deviation=smoothed.deviation + guess)
+        scale = scale + guess.mean(1, keepdim=True)
         period = shortest(self.periods)
         changes = history.last(steps_measured(self.periods)).differences(period)
         changes = changes.minus(changes.mean())
@@ -91,3 +93,14 @@ class Blend(Learned):
                 weight = share if is_familiar is None else torch.where(is_familiar, share, share_without)
                 terms.append(weight * (forecasts[name] - forecasts["damped"]))  # so that a large level loses no digits
         return forecasts["damped"] + torch.stack(terms).sum(0)
+
+
+def _guessed_spread(history: History, forecast: Tensor, scale: Tensor) -> Tensor:
+    """(rows, horizon): a spread for a history that shows none, and 0 for any other.
+
+    A product that is out of season or discontinued has been 0 for months, and yet last year's cycle moves its
+    forecast. Then the whole of that move is in doubt.
+    """
+    moves = (forecast - history.values[:, -1:]).abs()
+    is_flat = moves.mean(1, keepdim=True) > FLAT * scale
+    return torch.where(history.lengths == 1, LONE_SPREAD * history.size(), moves.where(is_flat, 0))
