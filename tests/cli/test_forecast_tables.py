@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from torchml import files
+from torchml.errors import InputError
+from torchml.files.options import Reading
 
 DAYS = pd.date_range("2023-01-01", periods=60)
 LEVELS = {"007": 10, "B": 100, "C": 1000}
@@ -133,3 +135,67 @@ def test_the_december_rush_and_the_closed_days_are_foreseen(shell, options):
 def test_a_future_that_stops_short_is_an_error(shell):
     shop()[0].to_csv("in.csv", index=False)
     assert "known for 28 of the 40 steps" in shell.fails("forecast in.csv --horizon 40")
+
+
+def read(tmp_path, table):
+    table.to_csv(tmp_path / "in.csv", index=False)
+    table = files.read_table(tmp_path / "in.csv", Reading(header=1))
+    return files.read_series(table, files.SeriesLayout.find(table, 1, None, None, None, None), 1)[0]
+
+
+WEEKS = pd.date_range("2020-10-05", periods=20, freq="7D")  # 2020 has a week 53
+MONTHS = pd.date_range("2022-01-01", periods=20, freq="MS")
+QUARTERS = pd.period_range("2019Q1", periods=20, freq="Q")
+SPELLINGS = [
+    (WEEKS, WEEKS.strftime("%G-W%V")),
+    (WEEKS, WEEKS.strftime("%G%V")),
+    (MONTHS, MONTHS.strftime("%Y%m")),
+    (MONTHS, MONTHS.strftime("%b %Y")),
+    (MONTHS, MONTHS.strftime("%b-%y")),
+    (QUARTERS.to_timestamp(), QUARTERS.strftime("Q%q %Y")),
+]
+
+
+@pytest.mark.parametrize(("times", "written"), SPELLINGS, ids=[written[0] for _, written in SPELLINGS])
+def test_a_planners_periods_are_read_down_and_across(tmp_path, times, written):
+    down = long(written).rename(columns={"ds": "Period"})
+    across = down.pivot(index="shop", columns="Period", values="y")[written].reset_index()
+    for series in read(tmp_path, down), read(tmp_path, across):
+        assert list(series.times(series.steps)) == 3 * list(times)
+        assert series.values.iloc[:, 0].tolist() == down["y"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("times", "parts"),
+    [
+        (WEEKS, {"Year": WEEKS.strftime("%G"), "Week": WEEKS.strftime("%V").astype(int)}),
+        (QUARTERS.to_timestamp(), {"Year": QUARTERS.year, "Quarter": QUARTERS.strftime("Q%q")}),
+        (range(1, 21), {"Week": range(1, 21)}),
+    ],
+)
+def test_weeks_and_quarters_may_have_a_column_of_their_own(tmp_path, times, parts):
+    table = pd.DataFrame(parts).merge(pd.DataFrame({"shop": list(LEVELS)}), how="cross").assign(y=np.arange(60) % 7)
+    series = read(tmp_path, table)
+    assert list(series.ids) == ["shop"] and list(series.times(series.steps)) == 3 * list(times)
+
+
+def test_series_under_unknown_periods_are_not_taken_for_one(tmp_path):
+    with pytest.raises(InputError, match="--time none, and --id shop"):
+        read(tmp_path, long([f"FY24 P{n}" for n in range(1, 13)]).rename(columns={"ds": "Period"}))
+
+
+def test_a_week_that_its_year_lacks_is_refused(tmp_path):
+    with pytest.raises(InputError, match="'2023-W53' is no ISO week"):
+        read(tmp_path, long([f"2023-W{n}" for n in range(40, 54)]))
+
+
+def test_rows_are_named_by_a_number_too_where_their_labels_repeat(tmp_path):
+    table = pd.DataFrame({"shop": ["A", "A", "B"], "article": [5, 8, 5]} | {str(day): [1, 2, 3] for day in DAYS.date})
+    assert read(tmp_path, table.assign(total=[60, 120, 180])).ids.to_dict("list") == {
+        "shop": ["A", "A", "B"],
+        "article": ["5", "8", "5"],
+    }
+
+
+def test_a_series_that_ends_early_is_named(tmp_path):
+    assert "forecast from there (1): C at 2023-02-19" in "".join(read(tmp_path, long()[:-10]).describe())

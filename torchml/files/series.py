@@ -11,7 +11,7 @@ import pandas as pd
 
 from torchml.errors import InputError
 from torchml.files.names import listed
-from torchml.files.series_ids import id_columns, row_names, step_column, time_headers, times_of_headers
+from torchml.files.series_ids import id_columns, panel_column, row_names, step_column, time_headers, times_of_headers
 from torchml.files.table import Table
 from torchml.files.timeline import read_times, time_columns
 from torchml.forecast.days_off import with_holidays
@@ -54,6 +54,8 @@ class SeriesLayout:
             return cls(headers, [], across=True, ids=keys or row_names(table, headers))
         if clock is None:
             clock = time_columns(table) or step_column(table, targets)
+            if not clock and keys is None:
+                clock = panel_column(table, targets)
         clock = [name for name in clock if name not in targets]
         if keys is None:
             keys = id_columns(table, clock, without=targets + (helpers or []))
@@ -61,7 +63,10 @@ class SeriesLayout:
         targets = targets or _targets(table, others, clock, keys, horizon)
         if len(targets) > 1:
             if keys or helpers:
-                raise InputError(f"{table.path}: with --id or --inputs, give --column one of {listed(targets, 30)}")
+                reason = f"for each {' and '.join(keys)}" if keys else "with --inputs"
+                raise InputError(
+                    f"{table.path}: one column can be forecast {reason}: give --column one of {listed(targets, 30)}"
+                )
             return cls(targets, clock, table.has_header, wide=True)
 
         candidates = [name for name in (others if helpers is None else helpers) if name != targets[0]]

@@ -6,12 +6,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.table import Table
-from torchml.files.timeline import read_times
+from torchml.files.timeline import TIME_NAME, read_times
+from torchml.files.times import is_date
 
 SERIES_NAME = re.compile(r"(unique|series|item|ts)[\W_]?(id|name)|series", re.I)
 STEP_NAME = re.compile(r"ds|t|time|step|period|(time|step)[\W_]?(idx|index)", re.I)
-TIME_HEADER = re.compile(r"(1[89]|2[01])\d\d(-\d\d(-\d\d)?( 00:00:00)?)?|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?")
+NUMBERED_HEADER = re.compile(r"(1[89]|2[01])\d\d([0-5]\d)?")  # a year, and perhaps its month or week
 FEWEST_TIME_HEADERS = 3
 FEW_REPEATS = 0.03  # of the rows, as from a clock that goes back or a row that was saved twice
 MOST_CANDIDATES, MOST_IDS = 6, 3
@@ -33,10 +35,30 @@ def step_column(table: Table, without: list[str]) -> list[str]:
     return []
 
 
+def panel_column(table: Table, without: list[str]) -> list[str]:
+    """A column with a name such as "week", each of whose values comes once for each of several series."""
+    for name in table.names:
+        if name in without or not TIME_NAME.fullmatch(name):
+            continue
+        if ids := _keys(table, _labels(table, name), _others(table, [name, *without]), has_target=bool(without)):
+            if table.is_numeric(name):
+                return [name]
+            raise InputError(
+                f"{table.path}: column {name!r} has times such as {table.texts(name)[0]!r}, which are no dates: "
+                f"to take the rows in their order, give --time none, and --id {','.join(ids)} for several series"
+            )
+    return []
+
+
 def time_headers(table: Table) -> list[str]:
     """The columns whose names are years or dates, if the table has a row for each series."""
-    names = [name for name in table.names if TIME_HEADER.fullmatch(name)]
-    return names if len(names) >= FEWEST_TIME_HEADERS else []
+    if table.kinds[table.names[0]] == "clock":  # then such names are of products or contracts
+        return []
+    dates = [name for name in table.names if is_date(name)]
+    numbers = [name for name in table.names if NUMBERED_HEADER.fullmatch(name)]
+    if len(dates) >= FEWEST_TIME_HEADERS:  # years among them are totals
+        return dates
+    return numbers if len(numbers) >= FEWEST_TIME_HEADERS else []
 
 
 def times_of_headers(table: Table, names: list[str]) -> pd.Index:
@@ -44,25 +66,39 @@ def times_of_headers(table: Table, names: list[str]) -> pd.Index:
 
 
 def row_names(table: Table, headers: list[str]) -> list[str]:
-    """The first column that names each row, or else all the labels together."""
-    others = [name for name in table.names if name not in [*headers, *table.choose(table.reading.ignore)]]
-    labels = [name for name in others if not table.is_numeric(name)] or others
-    return [name for name in labels if _labels(table, name).is_unique][:1] or labels
+    """The first label that names each row. Or else all the labels, with a number such as a store's if they need it."""
+    others = _others(table, headers)
+    labels = [name for name in others if not table.is_numeric(name)]
+    before_times = table.names[: table.names.index(headers[0])]  # numbers after the times are totals
+    numbers = [name for name in others if name not in labels and (name in before_times or not labels)]
+    cells = pd.DataFrame({name: _labels(table, name) for name in [*labels, *numbers]})
+    choices = [[name] for name in labels] + [labels + numbers[:n] for n in range(len(numbers) + 1)]
+    return next((names for names in choices if names and not cells.duplicated(names).any()), labels or numbers)
 
 
 def id_columns(table: Table, clock: list[str], without: list[str]) -> list[str]:
     """The fewest columns within whose values the times do not repeat, or one that is named as an id of series."""
-    names = [name for name in table.names if name not in [*clock, *without, *table.choose(table.reading.ignore)]]
+    names = _others(table, [*clock, *without])
     if len(names) + len(without) < 2:
         return []
     by_name = [name for name in names if SERIES_NAME.fullmatch(name) and _labels(table, name).duplicated().any()]
     if by_name:
         return by_name[:1]
-    codes, distinct = pd.factorize(read_times(table, clock))
+    return _keys(table, read_times(table, clock), names, has_target=bool(without))
+
+
+def _others(table: Table, taken: list[str]) -> list[str]:
+    left_out = {*taken, *table.choose(table.reading.ignore)}
+    return [name for name in table.names if name not in left_out]
+
+
+def _keys(table: Table, stamps: pd.Index | pd.Series, names: list[str], has_target: bool) -> list[str]:
+    """The fewest of `names` within whose values the `stamps` do not repeat."""
+    codes, distinct = pd.factorize(stamps)
     if len(distinct) > (1 - FEW_REPEATS) * (codes >= 0).sum():
         return []
     is_sampled = (codes >= 0) & (codes % (len(distinct) // SAMPLED_TIMES + 1) == 0)
-    labels = {name: _labels(table, name) for name in _candidates(table, names, len(distinct), has_target=bool(without))}
+    labels = {name: _labels(table, name) for name in _candidates(table, names, len(distinct), has_target)}
     sample = pd.DataFrame({name: each[is_sampled] for name, each in labels.items() if each.nunique() < len(table) / 2})
     times = codes[is_sampled]
     n_repeats = pd.Series(times).duplicated().sum()

@@ -1,5 +1,6 @@
 """Which of a table's columns tell the time, and the times that they tell."""
 
+import re
 from datetime import UTC, timezone, tzinfo
 from itertools import takewhile
 from weakref import WeakKeyDictionary
@@ -9,15 +10,20 @@ import numpy as np
 import pandas as pd
 
 from torchml.files.table import Table
+from torchml.files.times import mondays
 from torchml.forecast.calendars import NO_DATE
 
 PARTS = ("year", "month", "day", "hour", "minute", "second")
+TIME_NAME = re.compile(
+    r"(.*[\W_]|year)?(date|day|week|month|quarter|period)([\W_]?(no|nr|num|number|id))?|yyyy\w+", re.I
+)
+MOST_WEEKS_IN_MONTH = 6
 
 _read: WeakKeyDictionary[Table, dict[tuple[str, ...], pd.Index]] = WeakKeyDictionary()  # parsing dates is slow
 
 
 def time_columns(table: Table) -> list[str]:
-    """A date, a date and a time of day, a year and a month and so on, a count of steps, or none."""
+    """A date, a date and a time of day, a year and its parts, a count of steps, or none."""
     by_key = {name.strip().lower(): name for name in table.names}
     numbers = [name for name in table.names if table.is_numeric(name)]
     if dates := [name for name in table.named("clock") if name not in numbers]:
@@ -28,8 +34,15 @@ def time_columns(table: Table) -> list[str]:
             hours = []
         return days[:1] + (clocks + hours)[:1]
     named = [by_key[part] for part in takewhile(by_key.__contains__, PARTS)]
+    has_weeks = "week" in by_key and (_part(table, by_key["week"]) > MOST_WEEKS_IN_MONTH).any()
+    if named and has_weeks and "day" not in by_key:
+        return [by_key["year"], by_key["week"]]
     if len(named) > 1:
         return named
+    if named and "quarter" in by_key:
+        return [by_key["year"], by_key["quarter"]]
+    if packed := [name for name in numbers if TIME_NAME.fullmatch(name) and _are_dates(_part(table, name))]:
+        return packed[:1]
     first = [values for name in table.names[:3] if (values := _values(table, name)) is not None]
     if not table.has_header and len(first) == 3 and _within(first[0], 1000, 2200) and _within(first[1], 1, 12):
         return table.names[: 3 if _within(first[2], 1, 31) and len(table.names) > 3 else 2]
@@ -52,11 +65,7 @@ def read_times(table: Table, names: list[str]) -> pd.Index:
 
 def _times(table: Table, names: list[str]) -> pd.Index:
     first = _values(table, names[0])
-    if (
-        first is None
-        or _within(first, 1000_01_01, 2200_12_31)
-        or (_within(first, 1000_01, 2200_12) and _within(first % 100, 1, 12))
-    ):
+    if first is None or _are_dates(first):
         times = table.times(names[0])
         if len(names) == 1:
             return _day_after_day(times) if is_clock(times) else _in_zone(times, table.offsets(names[0]))
@@ -64,8 +73,20 @@ def _times(table: Table, names: list[str]) -> pd.Index:
         return times + (table.times(names[1]) - NO_DATE if hours is None else pd.to_timedelta(hours, "h"))
     if len(names) == 1:
         return pd.Index(first)
-    parts = pd.DataFrame({"day": 1} | {part: _part(table, name) for part, name in zip(PARTS, names, strict=False)})
-    return pd.DatetimeIndex(pd.to_datetime(parts, errors="coerce"))
+    if names[1].lower() == "week":
+        return mondays(first, _part(table, names[1]))
+    parts = {part: _part(table, name) for part, name in zip(PARTS, names, strict=False)}
+    if names[1].lower() == "quarter":
+        parts["month"] = 3 * parts["month"] - 2
+    return pd.DatetimeIndex(pd.to_datetime(pd.DataFrame({"day": 1} | parts), errors="coerce"))
+
+
+def _are_dates(values: np.ndarray) -> bool:
+    """Whether numbers are days such as 20240131, or months or weeks such as 202401."""
+    if _within(values, 1000_01_01, 2200_12_31):
+        return True
+    is_month = _within(values, 1000_01, 2200_12) and _within(values % 100, 1, 12)
+    return is_month or (_within(values, 1900_01, 2099_53) and _within(values % 100, 1, 53))
 
 
 def is_clock(times: pd.Index) -> bool:
@@ -98,10 +119,12 @@ def _day_after_day(clocks: pd.DatetimeIndex) -> pd.DatetimeIndex:
 
 
 def _part(table: Table, name: str) -> np.ndarray:
+    """A part of a date as numbers, from cells such as 3, Q3 or March."""
     if (values := _values(table, name)) is not None:
         return values
-    months = pd.Series(table.texts(name)).str[:3].str.title()
-    return pd.to_datetime(months, format="%b", errors="coerce").dt.month.to_numpy()
+    cells = pd.Series(table.texts(name)).str.title()
+    months = pd.to_datetime(cells.str[:3], format="%b", errors="coerce").dt.month
+    return months.fillna(pd.to_numeric(cells.str.lstrip("QW"), errors="coerce")).to_numpy(float)
 
 
 def _values(table: Table, name: str) -> np.ndarray | None:

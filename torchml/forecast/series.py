@@ -96,6 +96,7 @@ class Series:
         return ", ".join(f"{name} {text}" if str(text).isdigit() else str(text) for name, text in ids) or self.name
 
     def describe(self) -> Iterator[str]:
+        """Lines that tell how long the series are, and what was repaired."""
         first, last = self.labels(self.times(np.array([self.starts.min(), (self.starts + self.lengths).max() - 1])))
         shortest, longest = self.lengths.min(), self.lengths.max()
         length = f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
@@ -103,14 +104,24 @@ class Series:
         yield f"{count}{length} steps of {self.calendar.step}, from {first} to {last}"
         if self.out_of_order:
             yield f"  sorted by time: {self.out_of_order:,} rows were earlier than the row above"
+        yield from self._describe_early_ends()
         yield from (f"  {remark}" for remark in self.remarks)
         yield from self.describe_repairs(self.repairs)
 
+    def _describe_early_ends(self) -> Iterator[str]:
+        """Such as discontinued products, whose forecasts are for times that have passed."""
+        lasts = self.starts + self.lengths - 1
+        early = np.flatnonzero(lasts < lasts.max())
+        what = "series that end early, and are forecast from there"
+        return self.describe_repairs(pd.DataFrame({"series": early, "time": self.times(lasts[early]), "repair": what}))
+
     def describe_repairs(self, repairs: pd.DataFrame) -> Iterator[str]:
+        """A line for each kind of repair, with its count and first times."""
         for repair, rows in repairs.groupby("repair", sort=False):
             examples = list(self.labels(rows["time"].iloc[:SHOWN]).astype(str))
             if len(self) > 1:
                 examples = [f"{self.title(n)} at {time}" for n, time in zip(rows["series"], examples, strict=False)]
             if len(rows) > SHOWN:
                 examples.append("...")
-            yield f"  {repair} ({len(rows):,}): {', '.join(examples)}"
+            between = "; " if self.ids.shape[1] > 1 else ", "  # a title has commas of its own
+            yield f"  {repair} ({len(rows):,}): {between.join(examples)}"
