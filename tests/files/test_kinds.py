@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from torchml.files import read_features
+
 N = 1000
 RANDOM = np.random.default_rng(0)
 COUNT = np.arange(N)
@@ -47,6 +49,8 @@ UNIX = 1533057448.495 + COUNT / 256 + RANDOM.uniform(0, 0.003, N)
         ("note", RANDOM.choice(["C", "F#"], N), "category"),
         ("First Name", RANDOM.choice(["Ann", "Bo"], N), "identifier"),
         ("Product family name", RANDOM.choice(["Tea", "Jam"], N), "category"),
+        ("Mobile", RANDOM.integers(49151 * 10**8, 49179 * 10**8, N), "identifier"),
+        ("mobile", RANDOM.integers(0, 500, N), "measurement"),
         ("unused", ["NA"] * N, "empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -70,6 +74,13 @@ def test_na_among_the_codes_of_regions_is_a_region(read):
     frame = read("Region,paid,country,x\n" + "NA,NA,NA,1.5\nEMEA,TRUE,Peru,2.5\n,FALSE,Chad,0.5\n" * 3).typed()[:3]
     assert frame["Region"].fillna("gap").tolist() == ["NA", "EMEA", "gap"]
     assert frame["paid"].isna().tolist() == frame["country"].isna().tolist() == [True, False, False]
+
+
+def test_dates_are_learned_from_only_as_categories_that_were_asked_for(read):
+    table = read("joined,x\n" + "2024-01-05,1.5\n2024-02-05,2.5\n" * 3, use=["joined", "x"])
+    with pytest.raises(ValueError, match="'joined' holds dates"):
+        read_features(table)
+    assert read_features(table, categorical=["joined"])["joined"].nunique() == 2
 
 
 def test_typed_columns_are_floats_and_strings(read):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.columns import Column
 from torchml.files.table import Table
 from torchml.tables.categories import FEW_VALUES, is_amount
@@ -15,7 +16,13 @@ def read_features(table: Table, label: str | None = None, categorical: Sequence[
     """The measurements and categories other than the `label`. `categorical` columns are categories even if numbers."""
     worded = table.choose(categorical)
     names = [name for name in dict.fromkeys([*table.features, *worded]) if not label or name != table.column(label)]
-    return table.typed(names, [name for name in names if name in worded or _holds_words(table.columns[name])])
+    categories = [name for name in names if name in worded or _holds_words(table.columns[name])]
+    if dates := [name for name in categories if table.kinds[name] == "clock" and name not in worded]:
+        raise InputError(
+            f"--use: {dates[0]!r} holds dates or times: add a column of numbers in its place, such as the days since "
+            "then, or give --categorical if each date is a category"
+        )
+    return table.typed(names, categories)
 
 
 def _holds_words(column: Column) -> bool:

@@ -21,6 +21,7 @@ _IDENTIFIER = re.compile(
     r"|index|idx|row|nr\.?|no\.|#|unnamed: 0)|.*[a-z]I[dD]"
 )
 _PERSON = re.compile(r"(.*[\W_])?(first|last|middle|given|sur).?name|(family|full).?name", re.I)
+_PHONE = re.compile(r"(.*[\W_])?(mobile|cell|tel|telephone|fax)\.?", re.I)
 _REMARKS = re.compile(r"(.*[\W_])?(note|comment|remark)s?", re.I)
 _PLACE = re.compile(r".*(region|country|continent|market|territory|geo).*", re.I)
 _THING = re.compile(_THINGS, re.I)
@@ -135,6 +136,8 @@ class _Numbers:
         if not self.are_whole:
             return False
         if _THING.fullmatch(self.name) and np.ptp(self.column.finite) > 9:  # fewer may be grades, or yes and no
+            return True
+        if _PHONE.fullmatch(self.name) and self.column.finite.min() >= 1e8:  # nine digits or more
             return True
         if _KEY.fullmatch(self.name) and len(np.unique(self.start)) > max(10, 0.9 * len(self.start)):
             return True

@@ -22,6 +22,7 @@ from torchml.files.options import DEFAULT, NO_CODE, Reading
 from torchml.files.suspects import find_fault, gap_codes, row_of_totals
 from torchml.files.times import parse_times, split_offsets
 from torchml.tables.categories import CODE_LETTERS
+from torchml.tables.wording import counted
 
 
 def read_table(path: str | os.PathLike, reading: Reading = DEFAULT, keep_empty: bool = False) -> "Table":
@@ -243,7 +244,7 @@ class Table:
         taken = dict.fromkeys(self.numeric if used is None else used)
         left_out = self.rows[-1] - self.rows[0] + 1 - len(self)
         remarks = [
-            f"Read {len(self):,} rows from {self.path}",
+            f"Read {counted(len(self), 'row')} from {self.path}",
             "" if self.has_header else "with no header",
             f"passing over {self.title_rows} above the table" if self.title_rows else "",
             f"leaving out {left_out:,} empty or skipped" if left_out else "",

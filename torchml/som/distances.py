@@ -19,20 +19,28 @@ def distances(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Tensor:
 
     A row with nothing to measure, all NaN or under the cosine all zero, is NaN from every unit.
     """
+    if metric == "euclidean":
+        found = squared_distances(x, weights).sqrt()
+        return found.where(measurable(x, metric)[..., None], torch.nan)
     x, weights = x.double(), weights.double()
     seen = ~x.isnan()
-    if metric == "euclidean":  # the expansion below cancels least about the units' own centre
-        centre = weights.detach().mean(-2, keepdim=True)
-        x, weights = x - centre, weights - centre
     x = x.where(seen, 0)
     row_squares = x.square().sum(-1, keepdim=True)
     unit_squares = seen.double() @ weights.square().mT
-    products = x @ weights.mT
-    if metric == "euclidean":
-        squares = row_squares + unit_squares - 2 * products
-        return squares.clamp(min=TINY).sqrt().where(seen.any(-1, keepdim=True), torch.nan)
-    cosines = products * (row_squares * unit_squares).clamp(min=TINY).rsqrt()
+    cosines = (x @ weights.mT) * (row_squares * unit_squares).clamp(min=TINY).rsqrt()
     return (1 - cosines).clamp(min=0).where(row_squares > 0, torch.nan)
+
+
+def squared_distances(x: Tensor, weights: Tensor) -> Tensor:
+    """|x|^2 - 2 x.w + |w|^2 over the cells that each row has, as one product in float64."""
+    x, weights = x.double(), weights.double()
+    centre = weights.detach().mean(-2, keepdim=True)  # about the units' own centre the terms cancel least
+    x, weights = x - centre, weights - centre
+    seen = ~x.isnan()
+    x = x.where(seen, 0)
+    rows = torch.cat([x.square().sum(-1, keepdim=True), x, seen.double()], dim=-1)
+    units = torch.cat([torch.ones_like(weights[..., :1]), -2 * weights, weights.square()], dim=-1)
+    return (rows @ units.mT).clamp(min=TINY)
 
 
 def quick_distances(x: Tensor, weights: Tensor, metric: str = "euclidean") -> Tensor:

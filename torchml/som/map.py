@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchml import modes
 from torchml.checks import count, one_of, positive
-from torchml.data import Data, block_values
+from torchml.data import Data
 from torchml.errors import InputError
 from torchml.learned import decode, empty, encode
 from torchml.learner import Embedding, Figure, State, Steps, View
@@ -219,12 +219,7 @@ class Map(Maps):
 
     def impute(self, inputs: Any) -> Tensor:
         """The rows with their gaps filled from the units near them. A row of nothing but NaN stays so."""
-
-        def filled(x: Tensor) -> Tensor:
-            parts = x.split(max(block_values(x.device) // len(self.weights), 1))
-            return torch.cat([fill(part, self.weights, self(part), self.shares) for part in parts])
-
-        return self.evaluate(filled, inputs)
+        return self.evaluate(lambda x: fill(x, self.weights, self.scale, self.shares, self.metric), inputs)
 
     def label(self, inputs: Any, labels: Any) -> Self:
         """Give each unit the commonest class of its rows or, if it has none, that of the nearest unit that has."""
