@@ -21,6 +21,7 @@ from torchml.plots import figure, plain
 from torchml.plots.cells import Edge, borders, outlines
 from torchml.plots.fonts import families
 from torchml.som import temporal
+from torchml.som.start import principal_axes
 from torchml.tables.wording import ticks
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 MOST_PLANES, MOST_NAMES = 36, 20
 MOST_WORDS = 7  # in the key of a category's plane
 EXTREME = 0.02  # the share of the units at each end that lie beyond a colour scale
-DIRECTION_ROWS = 500  # are enough to find the two main directions
 CURVE_SIZE = 0.72  # of the distance between units, so that a curve stays in its cell
 SHADES, SCALE_TICKS = 32, 4  # of a colour scale
 SCALE_SIDES, SCALE_TIP = (1.03, 1.08), 0.05  # as shares of the map's width and height
@@ -133,7 +133,7 @@ def overview(lattice: "Lattice", weights: Tensor, u_matrix: Tensor, rows: Tensor
     """The net of units over the rows, in the rows' two principal directions, beside the U-matrix."""
     rows = torch.where(rows.isnan(), weights.mean(0), rows).double()
     mean = rows.mean(0)
-    principal = torch.linalg.svd((rows - mean)[:DIRECTION_ROWS], full_matrices=False).Vh[:2]
+    principal = principal_axes(rows - mean)[1][:2]
     directions = rows.new_zeros(2, len(mean))  # a single feature has no second direction
     directions[: len(principal)] = principal * principal.sum(1, keepdim=True).sign()  # so that frames do not flip
     rows, units = (rows - mean) @ directions.T, (weights - mean) @ directions.T

@@ -24,10 +24,11 @@ SMALLEST_POWER = 1e-20  # of the decay: smaller ones count for nothing, and make
 
 
 class RecurrentSOM(Map):
-    """Unit i keeps y_i(n) = (1 - a) y_i(n - 1) + a (x(n) - w_i), and the shortest y_i wins.
+    """A map of sequences, whose winner depends on the recent past as well as on the present step.
 
-    From y = 0, y_i(n) is a multiple of m(n) - w_i, where m is the `leaky_average` of x. So this is a `SOM` on m,
-    with no loop over time. Inputs are (steps, features), a batch of those, or a list of any lengths.
+    Unit i keeps `y_i(n) = (1 - a) y_i(n - 1) + a (x(n) - w_i)`, and the shortest `y_i` wins. From y = 0, `y_i(n)` is
+    a multiple of `m(n) - w_i`, where m is the `leaky_average` of x. So this is a `SOM` on m, with no loop over time.
+    Inputs are (steps, features), a batch of those, or a list of any lengths.
 
     Args:
         shape: (rows, columns).
@@ -86,8 +87,9 @@ class RecurrentSOM(Map):
 
 
 class TemporalKohonenMap(RecurrentSOM):
-    """Unit i keeps V_i(n) = d V_i(n - 1) - |x(n) - w_i|^2 / 2, and the largest wins (Chappell and Taylor 1993).
+    """A map of sequences whose units remember how well they matched (Chappell and Taylor 1993).
 
+    Unit i keeps `V_i(n) = d V_i(n - 1) - |x(n) - w_i|^2 / 2`, and the largest wins.
     With d = 1 - leak, that is the `RecurrentSOM`'s winner. The two learn differently: here the units move toward
     the present input, not toward its average.
     """

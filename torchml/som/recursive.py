@@ -33,10 +33,10 @@ LARGEST_ERROR = 30
 
 
 class RecursiveSOM(Learner):
-    """Each unit matches the input, and also the whole map's last activity y:
+    """A map of sequences in which each unit matches the input, and also the whole map's last activity y.
 
-    E_i(t) = alpha |x(t) - w_i|^2 + beta |y(t - 1) - c_i|^2 and y_i = exp(-E_i). The lowest E_i wins, and the units
-    around it move w toward x(t) and c toward y(t - 1). x is measured in the spread of the training data.
+    `E_i(t) = alpha |x(t) - w_i|^2 + beta |y(t - 1) - c_i|^2` and `y_i = exp(-E_i)`. The lowest `E_i` wins, and the
+    units around it move w toward x(t) and c toward y(t - 1). x is measured in the training data's spread.
 
     Args:
         shape: (rows, columns).

@@ -21,10 +21,11 @@ PIECES_PER_EPOCH = 4  # a larger batch is learned in pieces, between which the w
 
 
 class SOM(Map):
-    """A sheet of units fitted to the rows by the batch rule w_i = sum_n h(i, c_n) x_n / sum_n h(i, c_n).
+    """A self-organizing map: a sheet of units, fitted so that similar rows land on nearby units.
 
-    c_n is the unit nearest to row n, and h falls with distance on the lattice. NaN cells are left out, and so are
-    a few wild rows that lie ten times as far out as all others.
+    It learns by the batch rule `w_i = sum_n h(i, c_n) x_n / sum_n h(i, c_n)`, where `c_n` is the unit nearest to
+    row n, and h falls with distance on the lattice. NaN cells are left out, and so are a few wild rows that lie ten
+    times as far out as all others.
 
     Args:
         shape: (rows, columns), or the length of a chain. By default it is chosen from the data.

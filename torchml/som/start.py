@@ -109,7 +109,7 @@ class Start:
         mean = self.rows.mean(0)
         centred = self.rows - mean
         size = centred.abs().max().clamp(min=torch.finfo(mean.dtype).tiny)  # so that no square overflows
-        variances, axes = _principal_axes(centred.div_(size))
+        variances, axes = principal_axes(centred.div_(size))
         deviations = (variances.clamp(min=0).sqrt() * size).tolist()
         longer = deviations[0]
         shorter = deviations[1] if len(deviations) > 1 else 0.0
@@ -118,7 +118,7 @@ class Start:
         return mean, (longer, shorter), axes * signs
 
 
-def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
+def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The leading variances of centred rows, from the largest, and their directions as rows."""
     n_features = rows.shape[1]
     if n_features <= WIDE:
@@ -127,7 +127,7 @@ def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
     basis = torch.randn(n_features, SUBSPACE, generator=torch.Generator().manual_seed(0)).to(rows)
     for _ in range(SUBSPACE_ITERATIONS):
         basis = torch.linalg.qr(rows.T @ (rows @ basis)).Q
-    variances, axes = _principal_axes(rows @ basis)
+    variances, axes = principal_axes(rows @ basis)
     return variances, axes @ basis.T
 
 

@@ -45,16 +45,19 @@ class Explanation(NamedTuple):
 
 
 class TableMap(Learner):
-    """A `TablePreparer`, then a `SOM`, whose units are grouped into named clusters. It is what `torchml som` fits.
+    """Segments a table: it finds named clusters, flags unusual rows and fills gaps. `torchml som` fits one.
+
+    It is a `TablePreparer`, then a `SOM`, whose units are grouped into clusters. Its methods take a DataFrame with
+    categories and gaps, or anything else that `fit` takes. The `som` itself takes the vectors of `preparer.transform`.
 
     Args:
+        shape: The map's (rows, columns). By default it is chosen from the data.
         n_clusters: By default the clearest number up to 10 or, if none is clear, the most compact from 3.
-        column_weights, standardize, robust: For the `preparer`. The cosine metric measures from 0, so it is
-            never `robust`.
-        shape, topology, epochs, metric: For the `som`, as are any further arguments.
-
-    Its methods take a DataFrame with categories and gaps, or anything else that `fit` takes. Those that a `SOM`
-    also has mean the same. The `som` itself takes the vectors of `preparer.transform`.
+        column_weights: How many columns a column counts as, by its name or position. The others count as 1.
+        standardize: False leaves numbers in their own units.
+        robust: Take the logarithm of skewed amounts, and draw outliers in. It is off under the cosine metric, which
+            measures from 0.
+        topology: As for a `SOM`, as are `epochs`, `metric` and any further arguments.
 
     >>> import pandas as pd, torchml
     >>> frame = pd.DataFrame({"spend": [1, 2, 1, 2, 90, 95, 99], "plan": ["free"] * 4 + ["paid"] * 3})

@@ -17,8 +17,8 @@ from torchml.tables import amounts
 from torchml.tables.categories import OTHER, Coded, Words, common_words, words_of
 
 SAMPLE = 20_000  # rows, of which 200 lie beyond each outer percentile
-SAMPLE_VALUES = 2**22  # a wide table has fewer...
-FEWEST_ROWS = 2000  # ...down to this many
+SAMPLE_VALUES = 2**22  # in the sample, so a wide table has fewer rows
+FEWEST_ROWS = 2000  # in the sample, however wide the table
 COLUMNS_AT_ONCE = 64  # choosing a logarithm takes about 1 MB for each
 FURTHEST = 1e12  # standard deviations, whose squares still add up in float32
 NUMBER = -1  # in `slots`
@@ -58,15 +58,18 @@ class TablePreparer(Learner):
         self.standardize = standardize
         self.robust = robust
         self.word_lists = empty(torch.uint8)
-        self.logged = empty(torch.long)  # the columns whose logarithm is taken, and their:
+        # For each column whose logarithm is taken:
+        self.logged = empty(torch.long)  # its position
         self.anchor = empty()
         self.width = empty()
-        self.centre = empty()  # for each column
+        # For each column:
+        self.centre = empty()
         self.unit = empty()
         self.knee = empty()  # empty if outliers are left as they are
-        self.owners = empty(torch.long)  # for each feature of a vector: its column,
-        self.slots = empty(torch.long)  # the position of its word, or NUMBER,
-        self.gain = empty()  # and the root of its column's weight
+        # For each feature of a vector:
+        self.owners = empty(torch.long)  # its column
+        self.slots = empty(torch.long)  # the position of its word, or NUMBER
+        self.gain = empty()  # the root of its column's weight
 
     @property
     def n_features(self) -> int:
