@@ -11,7 +11,7 @@ import polars as pl
 from torchml.errors import InputError
 from torchml.files.dialect import BLANKS, WHOLE_LINES, Rows, find_delimiter, regular, split, usual_width
 from torchml.files.grid import Grid, empty_rows, trimmed
-from torchml.files.header import HEAD, find_header
+from torchml.files.header import HEAD, count_titles, find_header
 from torchml.files.numbers import GAP_SPELLINGS, decimal_mark, is_amount, is_number
 from torchml.files.options import Reading
 from torchml.files.text import require_table
@@ -52,13 +52,12 @@ def read_delimited(data: bytes, reading: Reading, may_be_prose: bool) -> Grid:
     needed = max((position + 1 for position, name in enumerate(names or []) if name), default=width)
     if cells.width > width or cells.to_series(needed - 1).has_nulls():
         grid = grid.without(_broken_rows(cells, count()[start:], grid, needed, reading))
-    title_rows = sum(map(any, head[: start - bool(names)]))
 
     def written(key: str, rows: np.ndarray) -> pl.Series:
         column = texts(width)[key]
         return column if len(rows) == len(column) else column.gather(rows - start - 1)
 
-    return replace(grid, title_rows=title_rows, written=written)
+    return replace(grid, title_rows=count_titles(head[:start], names), written=written)
 
 
 def _are_documents(data: bytes) -> bool:

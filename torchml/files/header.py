@@ -45,10 +45,9 @@ def find_header(head: list[list[str]], reading: Reading) -> tuple[list[str] | No
     if reading.earlier.header is not None and not (is_header and tests):
         return find_header(head, Reading(header=reading.earlier.header))
     if is_header is None:
-        raise InputError(
-            f"row {number}, which starts {repr(list(rows[number].values())[:4])[1:-1][:80]}, may be column names or "
-            f"data: give --header {number} for names, or --header 0"
-        )
+        first_cells = ", ".join(map(repr, list(rows[number].values())[:4]))
+        problem = f"row {number}, which starts {first_cells[:80]}, may be column names or data"
+        raise InputError(f"{problem}: give --header {number} for names, or --header 0")
     return (head[number - 1], number) if is_header else (None, number - 1)
 
 
@@ -61,7 +60,7 @@ def _above_values(rows: dict[int, Row], body: list[Row], tests: Tests, reading: 
         cells = {column: cell for column, cell in row.items() if column in tests}
         values = [cell for column, cell in cells.items() if tests[column](cell) or is_number(cell)]
         words = [cell for cell in cells.values() if cell not in values and not is_gap(cell, reading.missing)]
-        if words and 2 * len(row) > usual - (0 not in row):
+        if words and 2 * len(row) > _names_due(row, usual):
             surplus[number] = len(words) - len(values)
         elif cells and not words:
             first = first or number
@@ -90,6 +89,17 @@ def _above_values(rows: dict[int, Row], body: list[Row], tests: Tests, reading: 
     counts = len(numbers) > 1 and (np.diff(numbers) == 1).all()
     is_header = surplus[number] > 0 or counts or _are_years(numbers)
     return number, True if is_header else None
+
+
+def _names_due(row: Row, n_columns: int) -> int:
+    """The first column may go without a name, as an index does."""
+    return n_columns if 0 in row else n_columns - 1
+
+
+def count_titles(above: list[list[str]], names: list[str] | None) -> int:
+    """How many of the rows `above` the data are neither empty nor the header, which is the last of them."""
+    titles = above[:-1] if names else above
+    return sum(any(row) for row in titles)
 
 
 def _numbers(row: Row, columns: list[int]) -> np.ndarray:
@@ -127,7 +137,7 @@ def _are_numbered_names(first: int, rows: dict[int, Row], tests: Tests) -> bool 
 
 def _above_text(rows: dict[int, Row], usual: int) -> tuple[int, bool]:
     """In a table of nothing but text, the header is the first full row, unless it resembles those below."""
-    full = [number for number, row in rows.items() if len(row) >= usual - (0 not in row and usual > 2)]
+    full = [number for number, row in rows.items() if len(row) >= (_names_due(row, usual) if usual > 2 else usual)]
     # A title or export details that are as wide as the table end with a blank row.
     after_blank = next((number for number in full[1:-1][:5] if number - 1 not in rows), None)
     if after_blank and _are_names(after_blank, rows, surely=True):

@@ -137,9 +137,10 @@ class Table:
     def match(self, names: Sequence[str]) -> list[str]:
         """This table's columns for those that a model was trained on: by name, or in order if there are none."""
         unnamed = not self.has_header or all(re.fullmatch(r"column_\d+", name) for name in names)
-        for candidates in (self.numeric, self.features) if unnamed else ():
-            if len(candidates) == len(names):
-                return candidates
+        if unnamed:
+            for candidates in (self.numeric, self.features):
+                if len(candidates) == len(names):
+                    return candidates
         if absent := [repr(name) for name in names if not self._find(name)]:
             problem = f"{self.path} lacks {listed(absent)}, which the model was trained on"
             raise InputError(f"{problem}: its columns are {listed(self.columns)}")

@@ -17,7 +17,7 @@ import pyarrow.parquet
 
 from torchml.errors import InputError
 from torchml.files.grid import Grid, as_text, series, trimmed
-from torchml.files.header import HEAD, find_header
+from torchml.files.header import HEAD, count_titles, find_header
 from torchml.files.options import Reading
 from torchml.files.text import require_table, require_unpacked
 
@@ -37,10 +37,11 @@ def read_workbook(path: Path, reading: Reading) -> Grid:
                 raise InputError(f"{problem}: open the workbook in a spreadsheet program and save it")
     except (zipfile.BadZipFile, KeyError, SyntaxError, EOFError, TypeError) as error:
         raise InputError(f"it is not a whole xlsx workbook ({error}): save it again, with no password") from error
-    names, start = find_header([list(map(as_text, row)) for row in rows[:HEAD]], reading)
+    head = [list(map(as_text, row)) for row in rows[:HEAD]]
+    names, start = find_header(head, reading)
     width = max(map(len, rows[max(start - 1, 0) :]), default=0)
     body = {number: row for number, row in enumerate(rows, 1) if number > start and (row or width > 1)}
-    return replace(Grid.of(body, width, names), title_rows=sum(map(bool, rows[: start - bool(names)])))
+    return replace(Grid.of(body, width, names), title_rows=count_titles(head[:start], names))
 
 
 def _read_sheet(path: Path, reading: Reading, computed: bool) -> tuple[list[list], set[tuple[int, str]]]:
