@@ -23,6 +23,7 @@ FOREHEAD = ("fp1", "fp2", "fpz", "af7", "af8")  # these stand in for an eye chan
 HEARTBEAT_HZ, MUSCLE_HZ = (8, 16), (7, 45)  # MNE's bands
 EYE_HZ = 10  # the top of the band in which MNE compares a source with an eye channel
 FEWEST_BEATS = 20  # with fewer, any source can seem to keep step
+BEAT_REACH = 0.5  # seconds on each side of a beat that are compared, as in MNE
 COMPARED_SECONDS = 600  # hundreds of heartbeats and blinks, and MNE's methods are slow
 
 
@@ -80,11 +81,13 @@ def _is_slow(source: np.ndarray, rate: float) -> bool:
 
 
 def _heart(ica: Any, raw: Any, channel: str | None) -> list[int]:
-    band = {"l_freq": HEARTBEAT_HZ[0], "h_freq": HEARTBEAT_HZ[1]}
-    beats, *_ = mne.preprocessing.find_ecg_events(raw, ch_name=channel, **band)
+    lowest, highest = HEARTBEAT_HZ
+    beats, *_ = mne.preprocessing.find_ecg_events(raw, ch_name=channel, l_freq=lowest, h_freq=highest)
     if len(beats) < FEWEST_BEATS:
         return []
-    components, _ = ica.find_bads_ecg(raw, ch_name=channel, threshold=PHASE_LOCKING, **band)
+    # Given the recording itself, MNE would search for the beats again, which is the slowest part.
+    epochs = mne.Epochs(raw, beats, tmin=-BEAT_REACH, tmax=BEAT_REACH, baseline=None, proj=False, preload=True)
+    components, _ = ica.find_bads_ecg(epochs, ch_name=channel, threshold=PHASE_LOCKING)
     return components
 
 

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from PIL import Image
+from matplotlib.font_manager import FontProperties, findfont
+from PIL import Image, ImageDraw, ImageFont
 
 from torchml.plots import figure, plain
 
@@ -17,6 +19,7 @@ INK, GREY = "#1f4e79", "#666666"
 COLOURS = {"eye": "#b4532a", "heart": "#b0184d", "muscle": "#6b3fa0", "line": "#1d7a4c", "other": "black"}
 TRACE_SECONDS = 10
 DECIBELS = 50  # shown below a spectrum's peak
+TITLE_AT, DETAILS_AT = (18, 16), (300, 20)  # pixels from a sheet's top left corner
 HEAD_ROOM = 1.25  # the half-width of a map's cell, in radii of the head, with room for the nose
 
 
@@ -56,8 +59,7 @@ class Sheet:
         self.trace = self.trace_axes.plot([], [], INK, linewidth=0.7)[0]
         self.shown = self.activity_axes.axvspan(0, min(TRACE_SECONDS, seconds), color="#f3d9a4", linewidth=0)
         self.activity = self.activity_axes.plot([], [], INK, linewidth=0.7)[0]
-        self.title = self.figure.text(0.015, 0.89, "", fontsize=14, fontweight="bold")
-        self.details = self.figure.text(0.25, 0.895, "", fontsize=10)
+        self.title_font, self.details_font = _font(19, "bold"), _font(14, "normal")
 
     def _draw_axes(self, highest_frequency: float, has_map: bool) -> None:
         self.head.set(xlim=(-HEAD_ROOM, HEAD_ROOM), ylim=(-HEAD_ROOM, HEAD_ROOM), aspect="equal")
@@ -76,22 +78,24 @@ class Sheet:
             axes.spines[["top", "left", "right"]].set_visible(False)
 
     def draw(self, component: Component) -> Image.Image:
-        self.title.set(text=component.title, color=COLOURS[component.kind])
-        self.details.set_text(plain(component.details, limit=130))
         self.spectrum.set_ydata(component.spectrum)
         trace = component.trace - component.trace.min()
         self.trace.set_data(np.arange(len(trace)) / self.rate, trace / (trace.max() or 1))
         self.shown.set_x(component.start)
         times = np.linspace(0, self.seconds, len(component.activity))
         self.activity.set_data(times, component.activity / np.nanmax(component.activity))
-        artists = [self.title, self.details, self.spectrum, self.trace, self.shown, self.activity]
+        artists: list[Artist] = [self.spectrum, self.trace, self.shown, self.activity]
         if component.scalp_map is not None:
             self.map.set_data(_disc(component.scalp_map))
             artists += [self.map, self.outline, self.dots]
         self.canvas.restore_region(self.background)
         for artist in artists:
             self.figure.draw_artist(artist)
-        return _with_palette(Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB"))
+        picture = Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB")
+        pen = ImageDraw.Draw(picture)  # it sets a line of text ten times as fast as matplotlib
+        pen.text(TITLE_AT, component.title, COLOURS[component.kind], self.title_font)
+        pen.text(DETAILS_AT, component.details, "black", self.details_font)
+        return _with_palette(picture)
 
 
 def stacked(sheets: Sequence[Image.Image]) -> Image.Image:
@@ -133,6 +137,11 @@ def scalp_maps(maps: np.ndarray, kinds: Sequence[str]) -> Figure:
     axes.set(xlim=(-HEAD_ROOM, centres[:, 0].max() + HEAD_ROOM), ylim=(centres[:, 1].min() - HEAD_ROOM, 1.8))
     axes.set_axis_off()
     return made
+
+
+def _font(pixels: int, weight: str) -> ImageFont.FreeTypeFont:
+    """The typeface of matplotlib's labels."""
+    return ImageFont.truetype(findfont(FontProperties(weight=weight)), pixels, layout_engine=ImageFont.Layout.BASIC)
 
 
 def _with_palette(picture: Image.Image) -> Image.Image:
