@@ -11,7 +11,7 @@ import torchml.files
 from torchml import reports
 from torchml.cli import recordings
 from torchml.cli.options import Validation
-from torchml.cli.removing import Format, remove_from
+from torchml.cli.removing import Format, numbers_and_kinds, remove_from
 from torchml.cli.run import Run
 from torchml.cli.solvers import Method, solver
 from torchml.cli.terminal import is_first_process, say
@@ -96,7 +96,8 @@ def apply(
         raise InputError("--unfiltered and --format are for the cleaned recording: give --remove too")
     subjects = recordings.subjects(files)
     models = {subject: recordings.model_for(paths[0], model_path) for subject, paths in subjects.items()}
-    if remove and len(set(models.values())) > 1 and any(map(str.isdecimal, remove)):
+    numbers, _ = numbers_and_kinds(remove or "")
+    if numbers and len(set(models.values())) > 1:
         raise InputError("a number is another source in each subject: give --remove kinds, or one subject at a time")
     for subject, paths in subjects.items():
         model = torchml.load(models[subject]).to(run.device())

@@ -54,10 +54,20 @@ def remove_from(
         say(f"Wrote {name} with nothing removed: no source is of the kind {choice}")
 
 
-def _components(choice: str, model_path: Path) -> list[int]:
+def numbers_and_kinds(choice: str) -> tuple[list[int], list[str]]:
+    """What --remove lists.
+
+    >>> numbers_and_kinds("Eye, 3,pop2")
+    ([3], ['eye', 'pop2'])
+    """
     words = choice.lower().replace(",", " ").split()
     numbers = [int(word) for word in words if word.isdecimal()]
     kinds = [word for word in words if not word.isdecimal()]
+    return numbers, kinds
+
+
+def _components(choice: str, model_path: Path) -> list[int]:
+    numbers, kinds = numbers_and_kinds(choice)
     if kinds or not numbers:
         of_kind = _of_each_kind(model_path)
         if not of_kind:

@@ -4,6 +4,8 @@ The network is mne-icalabel's. Its three inputs are computed here for all compon
 loop over the pixels takes three times as long as the ICA. The tests hold the two equal.
 """
 
+import math
+
 import numpy as np
 import torch
 from mne_icalabel.iclabel import run_iclabel
@@ -74,5 +76,5 @@ def _windows(signals: np.ndarray, length: int) -> np.ndarray:
     """(signals, windows, length). Each window overlaps half of the next, unless there would be too many."""
     n_windows = 2 * (signals.shape[1] // length) - 1
     starts = np.ceil(np.arange(n_windows) * length / 2).astype(int)
-    starts = starts[:: -(-n_windows // MOST_WINDOWS)]
+    starts = starts[:: math.ceil(n_windows / MOST_WINDOWS)]
     return np.lib.stride_tricks.sliding_window_view(signals, length, axis=1)[:, starts]

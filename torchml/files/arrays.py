@@ -11,6 +11,8 @@ from torchml.errors import InputError
 from torchml.files.atomic import atomic
 from torchml.limits import require_memory
 
+BYTES_PER_VALUE = 24  # with codes for gaps: the values before and after each, in float64, and room to spare
+
 
 def read_array(path: Path, missing: Sequence[str] = ()) -> np.ndarray:
     """The (rows, columns) of a file, with NaN for the numbers among `missing`."""
@@ -22,7 +24,7 @@ def read_array(path: Path, missing: Sequence[str] = ()) -> np.ndarray:
         raise InputError(f"{path} holds {values.dtype} of shape {values.shape}: save real numbers as (rows, columns)")
     rows = values.reshape(len(values), -1)
     if missing:
-        require_memory(3 * 8 * rows.size, f"--missing on {path}", "write the gaps as NaN in the file")
+        require_memory(BYTES_PER_VALUE * rows.size, f"--missing on {path}", "write the gaps as NaN in the file")
     for code in pd.to_numeric(list(missing), errors="coerce").tolist():
         rows = np.where(rows == code, np.nan, rows)  # a Python number takes an array's precision, but never wraps
     return rows

@@ -17,6 +17,7 @@ FULL_SCALE = 0.99
 FLAC_CHANNELS = 8  # the most that the format holds
 WAV_BYTES = 2**32 - 2**16  # a wav's header counts in 32 bits; RF64 is a wav with 64
 OPEN_ENDED = 2**31 - 2**16  # a program that streams a wav states a size at least this large
+BYTES_PER_VALUE = 16  # the sound, its sources and two working copies, in float32
 SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 
 
@@ -44,7 +45,7 @@ def _read(path: Path, n_files: int) -> Sound:
         with path.open("rb") as file, soundfile.SoundFile(file) as sound:
             if sound.format in ("WAV", "WAVEX", "RF64"):
                 _require_whole(path, sound)
-            require_memory(16 * sound.frames * sound.channels * n_files, str(path), "cut it shorter")
+            require_memory(BYTES_PER_VALUE * sound.frames * sound.channels * n_files, str(path), "cut it shorter")
             samples = sound.read(dtype="float32", always_2d=True)
             if len(samples) < sound.frames:
                 raise InputError(f"{path} is cut short: copy it again")

@@ -18,14 +18,15 @@ START_ITERATIONS = 60
 
 
 class AdaptiveICA(DenseICA):
-    """Minimises the sources' mutual information, sum_i H(y_i) - log|det W|, with no assumption about their shapes.
+    """The ICA that separates best, since it assumes nothing about the shapes of the sources.
 
+    It minimises their mutual information, `sum_i H(y_i) - log|det W|`.
     It is `NaturalGradientICA` with each source's density fitted to that source every few iterations,
     so it also separates skewed sources and those with several peaks.
 
     Args:
         n_components: How many sources to find. By default, the rank of the data.
-        tol: Stop when max|E[g(y) y^T] - I| is below this, for scores that were just fitted.
+        tol: Stop when `max|E[g(y) y^T] - I|` is below this, for scores that were just fitted.
             It counts as 1 / rows if it is less than that.
         max_iter: The most iterations.
         center: Whether to subtract the mean.

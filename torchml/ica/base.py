@@ -25,7 +25,7 @@ SHOWN_SOURCES = 16
 
 
 class ICA(Learner):
-    """Sources s = unmixing (x - mean): of unit variance, with positive skew, ordered by variance explained.
+    """Sources `s = unmixing (x - mean)`: of unit variance, with positive skew, ordered by variance explained.
 
     All of that holds on the rows that the fit used. A row with a NaN gives a row of NaN.
     """
@@ -43,6 +43,7 @@ class ICA(Learner):
 
     @property
     def converged(self) -> bool:
+        """Whether the last `fit` reached its tolerance."""
         return bool(self.has_converged.any())
 
     @property
@@ -69,10 +70,12 @@ class ICA(Learner):
         return (power / power.sum()).to(self.whitening.explained) * self.whitening.explained.sum()
 
     def forward(self, x: Tensor) -> Tensor:
+        """The sources of `(..., features)`, as `(..., components)`."""
         self.check(x)
         return centred_product(x, self.whitening.mean, self.unmixing)
 
     def inverse(self, sources: Tensor) -> Tensor:
+        """The signals that `(..., components)` of sources mix to, as `(..., features)`."""
         mixing = self.mixing
         if checks.tensor(sources).shape[-1:] != mixing.shape[1:]:
             shape = tuple(sources.shape)

@@ -19,12 +19,14 @@ START_TOL = 1e-3  # of the turn, when another solver takes over
 
 
 class FastICA(DenseICA):
-    """The symmetric fixed-point iteration W <- decorrelate(E[g(Wz) z^T] - diag(E[g'(Wz)]) W) on white data z.
+    """The quickest ICA (Hyvärinen 1999). Its sources are exactly uncorrelated.
+
+    It whitens the data to z, and repeats `W <- decorrelate(E[g(Wz) z^T] - diag(E[g'(Wz)]) W)`.
 
     Args:
         n_components: How many sources to find. By default, the rank of the data.
         contrast: G, whose derivative is g: "logcosh", "exp", "cube", or "skew" for asymmetric sources.
-        tol: Stop when an iteration turns every row by less than this, in 1 - |<w_new, w>|, as scikit-learn does.
+        tol: Stop when an iteration turns every row by less than this, in `1 - |cos angle|`, as scikit-learn does.
         max_iter: The most iterations.
         center: Whether to subtract the mean.
         robust: Whether to leave flat stretches and wild rows out of the fit. See `left_out`.

@@ -6,7 +6,7 @@ Leading dimensions are batches.
 import torch
 from torch import Tensor
 
-from torchml.ica.orthogonal import SMALLEST_EIGENVALUE
+from torchml.ica.orthogonal import positive_eigh
 
 EXACT_DERIVATIVES = 2  # each costs a step
 RIDGE = 1e-9  # keeps the angle between two exactly Gaussian sources, which nothing settles, from dividing by zero
@@ -17,9 +17,8 @@ def differentiable_inverse_root(matrix: Tensor) -> Tensor:
 
     The eigenvectors carry no gradient. Newton's steps on X C X = I leave the value as it is, and bring one.
     """
-    values, vectors = torch.linalg.eigh(matrix.detach())
-    floor = values[..., -1:] * SMALLEST_EIGENVALUE + torch.finfo(values.dtype).tiny
-    roots = values.maximum(floor).sqrt()
+    values, vectors = positive_eigh(matrix.detach())
+    roots = values.sqrt()
     # In the basis of the eigenvectors, C^(1/2) dX + dX C^(1/2) = R is a division.
     sums = roots[..., :, None] + roots[..., None, :]
     identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)

@@ -43,6 +43,7 @@ class HighPass(nn.Module):
         return {"cutoff": self.cutoff, "rate": self.rate}
 
     def forward(self, x: Tensor) -> Tensor:
+        """`(..., samples, channels)` without their drift."""
         filtered = x - self.drift(x)
         return filtered.to(x.dtype if x.is_floating_point() else torch.float32).contiguous()
 

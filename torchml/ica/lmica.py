@@ -80,6 +80,7 @@ class LMICA(ICA):
 
     @property
     def unmixing(self) -> Tensor:
+        """The whitening and all the layers as one matrix, `(components, features)`. It is computed on each call."""
         self.check()
         return self._separate(self.whitening.matrix.T).T
 

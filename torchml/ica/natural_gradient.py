@@ -22,15 +22,17 @@ LARGEST_GAIN = 1e3  # of a source over the first whitening, or a dead channel's 
 
 
 class NaturalGradientICA(DenseICA):
-    """Minimises -log|det W| - sum_i E[log p(y_i)] along the relative gradient G = E[g(y) y^T] - I.
+    """Maximum-likelihood ICA (Amari, Cichocki and Yang 1995), which can also follow a stream.
+
+    It minimises `-log|det W| - sum_i E[log p(y_i)]` along the relative gradient `G = E[g(y) y^T] - I`.
 
     Args:
         n_components: How many sources to find. By default, the rank of the data.
-        extended: Choose g = y + tanh y or y - tanh y for each component, which also separates sub-Gaussian
-            sources. Otherwise g = tanh.
-        tol: Stop when max|G| is below this.
+        extended: Choose `g = y + tanh y` or `y - tanh y` for each component, which also separates sub-Gaussian
+            sources. Otherwise `g = tanh`.
+        tol: Stop when `max|G|` is below this.
         max_iter: The most iterations.
-        solver: "lbfgs" preconditions G (Ablin, Cardoso and Gramfort 2018). "fixed" is W <- W - step_size G W.
+        solver: "lbfgs" preconditions G (Ablin, Cardoso and Gramfort 2018). "fixed" is `W <- W - step_size G W`.
         step_size: Of the "fixed" solver and of `partial_fit`.
         center: Whether to subtract the mean.
         robust: Whether to leave flat stretches and wild rows out of the fit. See `left_out`.

@@ -14,9 +14,9 @@ LARGEST_STEP = 0.5  # of step_size G, in the Frobenius norm: below 1, no step ca
 def natural_gradient_step(
     unmixing: Tensor, x: Tensor, step_size: Tensor | float, signs: Tensor | None = None
 ) -> Tensor:
-    """W + step_size (I - E[g(y) y^T]) W for y = W x, differentiable in all three.
+    """`W + step_size (I - E[g(y) y^T]) W` for `y = W x`, differentiable in all three.
 
-    `x` is (samples, features) and centred. g is tanh or, given `signs` s, the extended y + s tanh y.
+    `x` is (samples, features) and centred. g is tanh or, given `signs` s, the extended `y + s tanh y`.
 
     >>> natural_gradient_step(torch.eye(2), torch.zeros(5, 2), 0.5)
     tensor([[1.5000, 0.0000],

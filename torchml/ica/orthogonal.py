@@ -7,11 +7,17 @@ SMALLEST_EIGENVALUE = 1e-14  # of the largest: what float64 can still tell from 
 NEWTON_STEPS = 9  # the error is then at rounding, even from a condition number of 1e12
 
 
-def inverse_root(matrix: Tensor) -> Tensor:
-    """C^(-1/2) of a symmetric, positive matrix C."""
+def positive_eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and vectors of a symmetric, positive matrix. Values that rounding has swallowed are raised."""
     values, vectors = torch.linalg.eigh(matrix)
     floor = values[..., -1:] * SMALLEST_EIGENVALUE + torch.finfo(values.dtype).tiny
-    return (vectors * values.maximum(floor).rsqrt().unsqueeze(-2)) @ vectors.mT
+    return values.maximum(floor), vectors
+
+
+def inverse_root(matrix: Tensor) -> Tensor:
+    """C^(-1/2) of a symmetric, positive matrix C."""
+    values, vectors = positive_eigh(matrix)
+    return (vectors * values.rsqrt().unsqueeze(-2)) @ vectors.mT
 
 
 def decorrelate(weights: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class Turn(NamedTuple):
 
 
 class RotationLayer(nn.Module):
-    """Turns each pair of signals by its own angle t: x' = x cos t + y sin t, y' = y cos t - x sin t.
+    """Turns each pair of signals by its own angle t: `x' = x cos t + y sin t`, `y' = y cos t - x sin t`.
 
     It is orthogonal for any angles. Pairs that share a signal are turned one after the other.
 
@@ -69,9 +69,11 @@ class RotationLayer(nn.Module):
         return [Turn.of(self.pairs[start:stop], self.angles[start:stop], n_signals) for start, stop in self.rounds]
 
     def forward(self, x: Tensor) -> Tensor:
+        """`(..., signals)`, turned."""
         return rotate(x, [self])
 
     def inverse(self, y: Tensor) -> Tensor:
+        """`(..., signals)`, turned back."""
         return rotate(y, [self], backward=True)
 
     def extra_repr(self) -> str:
@@ -83,9 +85,12 @@ def rotate(x: Tensor, layers: Iterable[RotationLayer], backward: bool = False) -
     turns = [turn for layer in layers for turn in layer.turns(x.shape[-1])]
     if backward:
         turns = [Turn(sources, weights * weights.new_tensor([1, -1])) for sources, weights in reversed(turns)]
-    signals, done = x.reshape(-1, x.shape[-1]).T, []
+    signals = x.reshape(-1, x.shape[-1]).T
     # Wide data goes through all the layers one tile at a time, which stays in the cache.
-    for tile in signals.split(TILE, dim=1) if x.is_cpu and len(signals) >= TILE else [signals]:
+    is_wide = x.is_cpu and len(signals) >= TILE
+    tiles = signals.split(TILE, dim=1) if is_wide else (signals,)
+    done = []
+    for tile in tiles:
         tile = tile.contiguous()
         for sources, weights in turns:
             tile = mix_rows(tile, sources, weights.to(tile.dtype) if tile.is_floating_point() else weights)
@@ -97,9 +102,11 @@ def rounds(pairs: Tensor) -> list[tuple[int, int]]:
     """The stretches of `pairs` within which no signal comes twice."""
     if len(pairs.unique()) == pairs.numel():
         return [(0, len(pairs))]
-    starts, used = [0], set[int]()
+    starts = [0]
+    used: set[int] = set()
     for number, pair in enumerate(pairs.tolist()):
         if used.intersection(pair):
-            starts, used = [*starts, number], set()
+            starts.append(number)
+            used.clear()
         used.update(pair)
     return list(pairwise([*starts, len(pairs)]))

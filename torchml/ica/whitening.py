@@ -21,7 +21,7 @@ NARROWEST_STRIP = 64  # columns: a narrower product is slow
 
 
 class Whitening(Learner):
-    """A linear map to uncorrelated signals of unit variance: z = V (x - mean), with E[z z^T] = I.
+    """A linear map to uncorrelated signals of unit variance: `z = V (x - mean)`, with `E[z z^T] = I`.
 
     Args:
         n_components: How many principal directions to keep. By default, the rank of the data.
@@ -56,16 +56,19 @@ class Whitening(Learner):
 
     @property
     def axes(self) -> Tensor:
+        """The principal directions as rows, largest first."""
         return torch.linalg.svd(self.colouring, full_matrices=False).U.T[: self.rank]
 
     def consistent(self) -> bool:
         return self.matrix.shape == self.colouring.shape[::-1] == (len(self.matrix), self.n_features)
 
     def forward(self, x: Tensor) -> Tensor:
+        """The white signals of `(..., features)`."""
         self.check(x)
         return centred_product(x, self.mean, self.matrix)
 
     def inverse(self, z: Tensor) -> Tensor:
+        """White signals back in the input's columns and units."""
         self.check()
         return tensor(z).to(self.colouring.dtype) @ self.colouring.T + self.mean
 

@@ -21,11 +21,11 @@ LARGEST_TURN = 0.5  # radians in a batch, for any source
 
 
 class ICALayer(Decorrelation):
-    """Independent sources y = W (x - mean) of unit variance, with W = Q C^(-1/2).
+    """Independent sources `y = W (x - mean)` of unit variance, with `W = Q C^(-1/2)`.
 
     In `train()`, each batch moves the running mean and covariance C, and turns the rotation Q by the natural gradient
-    G = E[g(y) y^T] - I of the extended densities. Each pair's angle (G_ij - G_ji) is divided by its curvature, so that
-    all pairs settle at the pace of `momentum`. The sources keep their order. The gradient takes W as a constant.
+    `G = E[g(y) y^T] - I` of the extended densities. Each pair's angle `G_ij - G_ji` is divided by its curvature, so
+    that all pairs settle at the pace of `momentum`. The sources keep their order. The gradient takes W as a constant.
 
     Args:
         n_features: The size of the input along `dim`.

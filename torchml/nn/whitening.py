@@ -122,7 +122,7 @@ class Decorrelation(Layer):
 
 
 class WhiteningLayer(Decorrelation):
-    """Batch normalisation that also removes correlations: y = C^(-1/2) (x - mean) (Huang et al. 2018).
+    """Batch normalisation that also removes correlations: `y = C^(-1/2) (x - mean)` (Huang et al. 2018).
 
     In `train()` the mean and C are the batch's, and the gradient passes through them. `eval()` uses running ones.
 
