@@ -28,8 +28,9 @@ MOST_LAYERS = 1000  # when no number is given
 SETTLED = 1e-3  # radians
 NEWTON_STEPS = 20  # at most, for a pair of the paper's recipe
 RETRY_EVERY = 50  # layers
-USUAL_SWEEPS = 10  # through all pairs, before none moves any more
-WORTH_COMPILING = 3e10  # values times layers: compiling takes some 20 s, and saves about 1 s in 1e9 of them
+FEWEST_SWEEPS = 4  # through all pairs: even easy mixtures take so many before none moves any more
+WORTH_COMPILING = 6e9  # values times layers for each core: compiling takes 10 to 15 s, and saves 3 to 6 ns on each
+CORES_IN_A_GPU = 100  # by the speed of their memories
 MEASURE_EVERY = 5  # layers between reports of the contrast, which costs a pass, and one more for each MEASURE_VALUES
 MEASURE_VALUES = 2**23
 WIDEST_SHOWN = 256  # features: beyond it the traces would cost more than a layer
@@ -152,15 +153,21 @@ class LMICA(ICA):
     def _signals(self, data: Data, final_depth: int) -> Signals:
         """The white data in float32, which is plenty for an angle, behind the layers so far."""
         signals = Signals(data.map(self.whitening).cast(torch.float32))
-        n_new = final_depth - len(self.layers)
-        if self.n_layers is None:
-            n_new = min(n_new, USUAL_SWEEPS * pairing.sweep_length(signals.n_signals))
-        if len(data.share) * signals.n_signals * n_new > WORTH_COMPILING:
+        if self._repays_compiling(signals, n_new=final_depth - len(self.layers)):
             signals.compile()
         for layer in self.layers:
             for turn in layer.turns(signals.n_signals):
                 signals.turn(turn)
         return signals
+
+    def _repays_compiling(self, signals: Signals, n_new: int) -> bool:
+        if self.contrast == "kurtosis":  # its few products are about as fast without
+            return False
+        if self.n_layers is None:
+            n_new = min(n_new, FEWEST_SWEEPS * pairing.sweep_length(signals.n_signals))
+        data = signals.data
+        n_cores = torch.get_num_threads() if data.device.type == "cpu" else CORES_IN_A_GPU
+        return len(data.share) * signals.n_signals * n_new > WORTH_COMPILING * n_cores
 
     def _add_layer(self, signals: Signals, state: State, with_contrast: bool) -> dict[str, float]:
         """All of a layer's numbers, and its pairs, are read from the device at once."""
