@@ -110,7 +110,7 @@ class FeatureSelector(Learner):
         categories = [position for position in selected if words[position] is not None]
         self.keep(selected=torch.tensor(selected), selected_categories=torch.tensor(categories))
         state["scored"] = True
-        yield {"selected": len(selected)}
+        yield {"selected": len(selected), "share_done": 1.0}
 
     def _chosen(self, data: Data) -> list[int]:
         scores = torch.zeros(data.n_features) if data.labels is None else self._scores(data)[0]

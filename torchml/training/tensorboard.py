@@ -57,7 +57,8 @@ class Views(Callback):
                 numbers = self.watcher.numbers(step)
             trainer.loggers[0].log_metrics(_tagged(training.learner_name, numbers), step - 1)
         seconds_allowed = max(FREE_SECONDS, DRAWING_SHARE * (time.monotonic() - self.started))
-        if self.seconds_drawing < seconds_allowed and step >= self.next_step:
+        is_due = step >= self.next_step and training.share_done != 1  # a finished learner is drawn at the end
+        if is_due and self.seconds_drawing < seconds_allowed:
             self._show(trainer, training, (Figure,))
             self.next_step = step + min(step, MOST_STEPS_BETWEEN)
 
