@@ -41,13 +41,18 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
 def centred_product(x: Tensor, mean: Tensor, matrix: Tensor) -> Tensor:
     """`(x - mean) @ matrix.T`, in the matrix's type.
 
-    For many rows on the CPU, a centred copy would take as long as the product. So the mean is subtracted afterward,
-    unless it is so large that this would lose digits.
+    For many rows on the CPU, a centred copy would take as long as the product. So the mean is subtracted afterward
+    or, if it is so large that this would lose digits, from one block at a time.
     """
-    if _is_long_and_plain(x, mean, matrix) and (matrix.abs() @ mean.abs() < _LARGEST_OFFSET).all():
-        result = allocate(x, len(x), len(matrix))
+    if not _is_long_and_plain(x, mean, matrix):
+        return product((x - mean).to(matrix.dtype), matrix)
+    result = allocate(x, len(x), len(matrix))
+    if (matrix.abs() @ mean.abs() < _LARGEST_OFFSET).all():
         return torch.mm(x, matrix.T, out=result).sub_(matrix @ mean)
-    return product((x - mean).to(matrix.dtype), matrix)
+    size = max(_LONG_VALUES // x.shape[1], TILE)
+    for block, part in zip(x.split(size), result.split(size), strict=True):
+        part.copy_(product(block - mean, matrix))
+    return result
 
 
 def _is_long_and_plain(x: Tensor, *others: Tensor) -> bool:

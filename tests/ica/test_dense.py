@@ -189,8 +189,9 @@ def test_fine_tuning_uses_every_parameter(make):
     assert all(parameter.grad is not None for parameter in model.parameters())
 
 
-def test_a_long_transform_has_the_same_values_and_derivatives():
-    x = mixture(n_rows=500, dtype=torch.float64)[0]
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_a_long_transform_has_the_same_values_and_derivatives(offset):
+    x = mixture(n_rows=500, dtype=torch.float64)[0] + offset
     model = fitted(torchml.FastICA(), x)
     long = x.repeat(300, 1)
     torch.testing.assert_close(model(long), model(x).repeat(300, 1))
