@@ -10,6 +10,7 @@ from torch.nn.functional import avg_pool1d, pad
 from torchml.forecast.history import TINY, History, in_cycles, mean_where
 
 MEMORIES = (0.5, 0.75, 0.95)  # a cycle's weight beside the next one's: from a shape that drifts to a steady one
+LEAST_WEIGHT = 1e-12  # of an old cycle. Smaller ones lead to denormal numbers, which are slow.
 EVIDENCE = 0.1  # that a step gives for a memory. Errors of neighbouring steps are alike, so it is well below 1/2.
 NEIGHBOURS = 3  # harmonics over which signal and noise are averaged
 FAINT = 0.25  # below a factor of this, a step says little about the level
@@ -112,13 +113,15 @@ def _recency(swings: Tensor, weights: Tensor) -> Tensor:
     cycles = torch.arange(swings.shape[1], device=swings.device)
     ages = (cycles[:, None] - cycles).to(swings.dtype)
     losses, profiles = [], []
+    swings, weights = swings.mT.contiguous(), weights.mT.contiguous()  # so that all phases share one matrix product
     weighted = weights * swings
     for memory in MEMORIES:
-        earlier = (memory ** ages.clamp(min=0)).tril(-1)
-        support = earlier @ weights
-        foretold = earlier @ weighted / (support + TINY)
+        fading = (memory ** ages.clamp(min=0)).clamp(min=LEAST_WEIGHT)
+        earlier = fading.tril(-1).T
+        support = weights @ earlier
+        foretold = weighted @ earlier / (support + TINY)
         losses.append((weights * (swings - foretold).square()).where(support > 0, 0).sum((1, 2)))
-        profiles.append((1 - memory) * memory ** ages[-1])
+        profiles.append((1 - memory) * fading[-1])
     n_steps = (weights > 0).sum((1, 2))
     shares = (-EVIDENCE * n_steps * (torch.stack(losses) + TINY).log()).softmax(0)
     return shares.T @ torch.stack(profiles)
