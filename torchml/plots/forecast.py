@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -22,7 +22,9 @@ METHODS = {
     "naive": ("last value repeated", "#bdbdbd"),
 }
 MOST_MARKERS = 30
-BELOW: Any = "outside lower center"  # which matplotlib's types do not list
+# In inches. Fixed margins are drawn sooner than a layout that measures every label.
+LEFT, RIGHT, TOP, BOTTOM = 0.85, 0.3, 0.55, 0.9
+ACROSS, DOWN = 0.9, 0.9  # between panels
 
 
 class Course(NamedTuple):
@@ -57,7 +59,7 @@ def outlooks(courses: Iterable[Course], coverage: float) -> Figure:
     courses = list(courses)
     n_columns = 1 if len(courses) < 4 else 2
     n_rows = math.ceil(len(courses) / n_columns)
-    made = figure(10 + 2 * (n_columns - 1), 1.8 + 2.4 * n_rows)
+    made = _sheet(10 + 2 * (n_columns - 1), 1.8 + 2.4 * n_rows, n_rows, n_columns)
     for number, course in enumerate(courses, 1):
         axes = made.add_subplot(n_rows, n_columns, number)
         past, future = np.split(course.times, [len(course.history)])
@@ -74,10 +76,11 @@ def outlooks(courses: Iterable[Course], coverage: float) -> Figure:
 
 def backtest(errors: dict[str, np.ndarray], course: Tested | None, coverage: float) -> Figure:
     """Each method's error by the steps ahead, and for a lone series its forecasts beside what happened."""
-    made = figure(7 if course is None else 12, 4.2)
     if course is None:
+        made = _sheet(7.5, 4.2, 1, 1)
         by_step = made.subplots()
     else:
+        made = _sheet(12, 4.2, 1, 2)
         over_time, by_step = made.subplots(1, 2, width_ratios=[2.2, 1])
         over_time.plot(course.times, course.truth, color=DATA, linewidth=1, label="actual")
         _draw_forecast(over_time, course.times, course.forecast, course.lower, course.upper, coverage)
@@ -90,6 +93,16 @@ def backtest(errors: dict[str, np.ndarray], course: Tested | None, coverage: flo
     by_step.set(xlabel="steps ahead", ylim=(0, None))
     _finish(by_step, "Mean absolute error", steps)
     _legend(made)
+    return made
+
+
+def _sheet(width: float, height: float, n_rows: int, n_columns: int) -> Figure:
+    made = figure(width, height)
+    made.set_layout_engine("none")
+    panel_width = (width - LEFT - RIGHT - ACROSS * (n_columns - 1)) / n_columns
+    panel_height = (height - TOP - BOTTOM - DOWN * (n_rows - 1)) / n_rows
+    made.subplotpars.update(left=LEFT / width, right=1 - RIGHT / width, wspace=ACROSS / panel_width)
+    made.subplotpars.update(bottom=BOTTOM / height, top=1 - TOP / height, hspace=DOWN / panel_height)
     return made
 
 
@@ -130,4 +143,4 @@ def _legend(made: Figure) -> None:
     for axes in made.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    made.legend(entries.values(), entries, loc=BELOW, ncols=len(entries), frameon=False)
+    made.legend(entries.values(), entries, loc="lower center", ncols=len(entries), frameon=False)

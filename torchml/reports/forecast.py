@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from torchml.forecast.backtest import METHODS, Backtest
 from torchml.forecast.forecaster import Forecaster, Outlook
@@ -22,7 +23,7 @@ LEVEL = 0.02  # errors that differ by less than this share are called equal
 MEMBERS = {
     "damped": "damped-trend smoothing",
     "theta": "the Theta method",
-    "shared": "smoothing corrected by a model of all windows",
+    "shared": "smoothing with a learned correction",
     "dedicated": "models of this series alone",
 }
 
@@ -60,7 +61,7 @@ def forecast_report(
     report.tables["forecast.csv"] = table
     repair_columns = {"time": series.labels(repairs["time"]), "repair": repairs["repair"]}
     report.tables["repairs.csv"] = series.beside_ids(repairs["series"].to_numpy(), repair_columns)
-    which = f" These are the {DRAWN_SERIES} largest series." if len(series) > DRAWN_SERIES else ""
+    which = f" These {DRAWN_SERIES} series were the largest of late." if len(series) > DRAWN_SERIES else ""
     report.captions = {
         "forecast.png": f"The latest values, and what is likely to follow them.{which}",
         "forecast.csv": f"Each value should lie between lower and upper with a chance of {level}.",
@@ -114,7 +115,8 @@ def _drawn(model: Forecaster, series: Series, outlook: Outlook, outliers: np.nda
     n_steps = max(4 * horizon, min(round(2 * max(model.cycles, default=0)), MOST_DRAWN_STEPS), FEWEST_DRAWN_STEPS)
     if len(model.cycles) > len(nested(model.cycles)):  # two years of days would crush a short forecast
         n_steps = max(4 * horizon, FEWEST_DRAWN_STEPS)
-    largest = values.abs().groupby(series.numbers).mean().nlargest(DRAWN_SERIES).index
+    is_recent = series.steps > series.steps.max() - horizon  # a discontinued product is of less interest
+    largest = values.abs().where(is_recent, 0).groupby(series.numbers).sum().nlargest(DRAWN_SERIES).index
     for number in sorted(largest):
         end = series.lengths[: number + 1].sum()
         rows = slice(end - min(n_steps, series.lengths[number]), end)
@@ -128,7 +130,7 @@ def _local(times: pd.Index) -> np.ndarray:
 
 
 def _add_backtest(report: Report, result: Backtest, model: Forecaster, series: Series, coverage: float) -> None:
-    report.metrics["backtest"] = scores = result.scores()
+    report.metrics["backtest"] = result.scores()
     truth = result.truth[..., 0]
     errors = {name: (getattr(result, name)[..., 0] - truth).abs() for name in METHODS}
     by_step = {name: each.nanmean(0).numpy() for name, each in errors.items()}
@@ -146,26 +148,38 @@ def _add_backtest(report: Report, result: Backtest, model: Forecaster, series: S
         "backtest.csv": "The mean absolute error by the steps ahead. The autoregression is the model without its maps.",
     }
 
-    first = series.labels(series.times(steps.min(keepdims=True)))[0]
-    report.findings.append(
-        f"Backtest: {scores['forecasts']:,} forecasts from {first} on, by a model fitted before then."
-    )
+    report.findings += _verdicts(result, errors, model, series, coverage)
+
+
+def _verdicts(
+    result: Backtest, errors: dict[str, Tensor], model: Forecaster, series: Series, coverage: float
+) -> Iterator[str]:
+    """What was tested, and how the forecast did beside the naive ones."""
+    scores = result.scores()
+    n_tested = series.lengths[result.runs[0]] - int(result.origins[0])
+    last = "the last step" if n_tested == 1 else f"the last {n_tested:,} steps"
+    yield f"Backtest: {scores['forecasts']:,} forecasts within {last}, by a model that was fitted on the steps before."
     period = max(nested(model.cycles), default=0)
     rivals = {"seasonal_naive": f"the seasonal naive forecast, which repeats the last {period} steps"} if period else {}
     if not period or scores["naive"]["mae"] < scores["seasonal_naive"]["mae"]:
         rivals["naive"] = "the naive forecast, which repeats the last value"
     for name, rival in rivals.items():
         ours, theirs = scores["forecast"]["mae"], scores[name]["mae"]
-        verdict = "drew with" if abs(ours - theirs) <= LEVEL * theirs else "beat" if ours < theirs else "lost to"
-        finding = f"  It {verdict} {rival}: a mean absolute error of {ours:.4g} against {theirs:.4g}."
+        finding = f"  It {_outcome(ours, theirs)} {rival}: a mean absolute error of {ours:.4g} against {theirs:.4g}."
         if len(series) > 1:
             wins = (errors["forecast"].nanmean(1) < errors[name].nanmean(1)).double().mean()
             finding += f" It was closer in {wins:.0%} of the forecasts."
-        report.findings.append(finding)
-    report.findings.append(f"  The {coverage * 100:g}% intervals held {scores['coverage']:.1%} of the values.")
-    n_learned = series.lengths.max() - (series.lengths[result.runs[0]] - int(result.origins[0]))
+        yield finding
+    yield f"  The {coverage * 100:g}% intervals held {scores['coverage']:.1%} of the values."
+    n_learned = series.lengths.max() - n_tested
     if any(n_learned < steps_needed(period) <= series.lengths.max() for period in model.cycles):
-        report.findings.append("  Its model had too few steps to learn a cycle that the forecast above does use.")
+        yield "  Its model had too few steps to learn a cycle that the forecast above does use."
+
+
+def _outcome(our_error: float, their_error: float) -> str:
+    if abs(our_error - their_error) <= LEVEL * their_error:
+        return "drew with"
+    return "beat" if our_error < their_error else "lost to"
 
 
 def _tested_course(result: Backtest, series: Series, steps: np.ndarray) -> plots.Tested:
@@ -175,5 +189,6 @@ def _tested_course(result: Backtest, series: Series, steps: np.ndarray) -> plots
     firsts = firsts[-max(TESTED_STEPS_DRAWN // horizon, 3) :]
     covered = (steps[firsts, None] + np.arange(horizon)).ravel()
     parts = torch.stack([result.truth, result.forecast, result.lower, result.upper])[:, firsts, :, 0].flatten(1)
-    is_shown = (np.r_[True, covered[1:] > np.maximum.accumulate(covered)[:-1]]) & (covered <= series.steps[-1])
+    is_new = np.r_[True, covered[1:] > np.maximum.accumulate(covered)[:-1]]  # forecasts may overlap after a gap
+    is_shown = is_new & (covered <= series.steps[-1])
     return plots.Tested(series.name, _local(series.times(covered[is_shown])), *parts.numpy()[:, is_shown])
