@@ -59,7 +59,7 @@ def backtest(
     observed: Any = None,
     coverage: float = 0.9,
 ) -> Backtest:
-    """Roll through the series from `start`. Neither `train` nor a forecast is given a later value.
+    """Test a forecaster on the past, from `start` on. Neither `train` nor a forecast is given a later value.
 
     Args:
         train: Returns a forecaster fitted on the (steps, series) that it is given, or on the list of those.
@@ -70,7 +70,10 @@ def backtest(
         refits: How many times to train, at even intervals.
         observed: False for the steps that were filled in. As with NaN, they are not scored, and no forecast starts
             from one, because its value was drawn from later ones.
-        coverage: Of the intervals.
+        coverage: The share of the values that the intervals should hold.
+
+    Returns:
+        The forecasts beside the truth and the naive forecasts. Its `scores()` sums them up.
     """
     data = Data.of(series).check(gaps=True)
     x, lengths = data[:], torch.tensor(data.lengths)

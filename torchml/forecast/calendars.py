@@ -16,6 +16,8 @@ DAYS_IN_YEAR = 365.25
 SHORTEST_MONTH, SHORTEST_HALF_MONTH, SHORTEST_DAY = 27 * DAY, 13 * DAY, 23 * DAY / 24  # with a moved day or hour
 FARTHEST, MOST_FAR = 0.25, 0.1  # of a step that a stamp may lie from it, and the share of stamps that may lie further
 
+ON_THEIR_DAY = 0.8  # of monthly stamps, since a holiday now and then moves a month's last working day
+
 
 class Calendar(NamedTuple):
     step: str  # in words
@@ -93,8 +95,9 @@ def _months(stamps: pd.DatetimeIndex) -> Calendar:
 
     def first(n: int) -> pd.Index:
         starts = pd.date_range(stamps[0].normalize().replace(day=1), periods=n, freq=offsets.MonthBegin(step))
-        if max(fits) > 0.8:  # a holiday now and then moves a month's last working day
-            return starts + 0 * kinds[int(np.argmax(fits))] + clock
+        if max(fits) > ON_THEIR_DAY:
+            roll_forward = 0 * kinds[int(np.argmax(fits))]  # pandas' offset of 0 moves to the next such day
+            return starts + roll_forward + clock
         return starts + pd.to_timedelta(np.minimum(day, starts.days_in_month) - 1, "D") + clock
 
     cycles: dict[float, str] = {12 // step: "a year"} if step in (1, 2, 3, 4, 6) else {}

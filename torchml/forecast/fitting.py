@@ -29,7 +29,9 @@ ROWS_PER_INPUT = 2  # that a unit of a shared map should win
 LARGEST_TARGET = 1e6  # scales, after a flat stretch that has next to none
 LARGEST_TESTED = 1000.0  # scales. Such an error follows a flat stretch, and says nothing of any other history.
 STILL = 1e-3  # scales: the smoothers' spread after a history that is flat or a straight line
-MOST_TESTS = 3000  # held-out origins
+FEWEST_CHANGES = 3  # from one cycle to the next, for a scale to be taken
+FEWEST_TESTS, MOST_TESTS = 50, 3000  # held-out origins
+VALUES_PER_STEP_AHEAD = 16  # that a tested forecast costs, beside the steps that it reads
 LESSON_VALUES, TEST_VALUES = 2**24, 2**22  # steps that may be read or forecast for each
 
 
@@ -134,7 +136,7 @@ class _Examiner:
         self.cuts = panel.cuts(self.horizon) if held_out is None else panel.cuts_at(held_out.cut)
         self.n_columns = panel.n_columns
 
-        enough_seen = history.seen.cumsum(1) > shortest(periods) + 3  # for a scale to be taken
+        enough_seen = history.seen.cumsum(1) > shortest(periods) + FEWEST_CHANGES
         self.candidates = Origins.where((weights > 0) & enough_seen)
         self.blend = Blend(periods, self.horizon, self._shared_design(periods)).to(history.values)
         self.intervals = Intervals().to(history.values)
@@ -191,7 +193,8 @@ class _Examiner:
 
     def _test_origins(self) -> tuple[Origins, Tensor | None, int]:
         """Origins after the cuts as runs and steps, the dedicated forecasts from them, and how many there could be."""
-        limit = max(min(MOST_TESTS, TEST_VALUES // (self.span + 16 * self.horizon)) // self.n_columns, 50)
+        affordable = TEST_VALUES // (self.span + VALUES_PER_STEP_AHEAD * self.horizon)
+        limit = max(min(MOST_TESTS, affordable) // self.n_columns, FEWEST_TESTS)
         steps = torch.arange(self.weights.shape[1], device=self.cuts.device)
         possible = Origins.where((self.weights[:: self.n_columns] > 0) & (steps >= self.cuts[:, None] - 1))
         if self.held_out is None:
@@ -203,7 +206,8 @@ class _Examiner:
         """Mix the members and calibrate the intervals."""
         runs, dedicated, n_possible = self._test_origins()
         if not len(runs.rows):  # nothing can be tested, so only the priors count
-            runs = Origins(self.cuts[:1] * 0, self.cuts[:1] * 0 + self.weights.shape[1] - 1)
+            last_step = self.weights.shape[1] - 1
+            runs = Origins(self.cuts.new_zeros(1), self.cuts.new_full((1,), last_step))
         origins = runs.in_each_column(self.n_columns)
         readings: Readings = read_in_blocks(self.blend, self.history, origins, self.span)
         forecasts = self.blend.forecasts(readings, self.n_columns)

@@ -24,6 +24,8 @@ BYTES_PER_STEP_AHEAD = 400_000  # the smoothers' tables, and a block of forecast
 
 
 class Outlook(NamedTuple):
+    """A forecast, and the two ends of its interval, all of one shape."""
+
     forecast: Tensor
     lower: Tensor
     upper: Tensor
@@ -37,28 +39,29 @@ class Accidents(NamedTuple):
 
 
 class Forecaster(Learner):
-    """Recurrent SOMs of a series' windows, with a linear model for each unit (Koskela et al. 1998).
+    """Forecasts one series or thousands, with intervals.
 
     Damped-trend smoothing and the Theta method give a first forecast of any series. A linear model and maps that
     all series share correct it, and one long series also gets maps of its own. Validation in time order mixes them.
+    The maps are recurrent SOMs of a series' windows, with a linear model for each unit (Koskela et al. 1998).
 
     `fit` takes (steps,) or (steps, series), or a list of those with any scales and lengths. NaN is a gap, and so is
     a step whose weight is 0. A setting may be one value or a sequence to choose from. `None` leaves it to the data.
 
     Args:
         horizon: How many steps to forecast.
-        window: p, the values that a map and its models see.
-        step: s, the time between the windows that a dedicated map remembers.
+        window: How many of the latest values a map and its models see.
+        step: The time between the windows that a dedicated map remembers.
         units: The size of a map.
-        leak: a. At 1 a map remembers nothing.
+        leak: The newest window's weight in a map's memory. At 1 a map remembers nothing.
         ridge: How hard each unit's model is drawn toward the global one.
         blend: Weigh all units by their nearness, in place of asking the winner alone.
-        n_maps: The most maps that are averaged. 0 leaves the linear models and the smoothers.
+        n_maps: The most maps that are averaged. With 0, only the linear models and the smoothers forecast.
         autoregression: Build the maps on a global linear model.
         periods: The cycles' lengths in steps, such as (24, 168) or (7, 365.25). By default they are found.
         strategy: "direct" forecasts all steps at once, "recursive" one after another, and "auto" weighs both.
         known_inputs: How many of the last columns are not forecast, because their future is known.
-        robust: False leaves the dedicated maps alone, on values that are taken as they are.
+        robust: False uses only the dedicated maps, and takes outliers and level shifts as they are.
 
     >>> import torchml
     >>> series = [torch.arange(1.0, 41), torch.full((9,), 500.0)]
@@ -124,7 +127,7 @@ class Forecaster(Learner):
 
     @property
     def cycles(self) -> list[float]:
-        """The periods that it uses."""
+        """The lengths in steps of the cycles that it uses, from the shortest."""
         return self.predictor.cycles
 
     @property
@@ -152,7 +155,7 @@ class Forecaster(Learner):
         yield {"maps": len(self.designs), "share_done": 1.0}
 
     def forward(self, history: Tensor, maps: bool = True, future: Tensor | None = None) -> Tensor:
-        """From (..., steps, series) to (..., horizon, series). Without `maps`, the other members' forecast."""
+        """From (..., steps, series) to (..., horizon, series). With `maps=False` the maps are left out."""
         return self._predict(history, future, None, maps)[0]
 
     def bounds(self, history: Tensor, coverage: float = 0.9, future: Tensor | None = None) -> Outlook:
@@ -171,7 +174,7 @@ class Forecaster(Learner):
         return self.outlook(history, coverage, future)[1:]
 
     def outlook(self, history: Any, coverage: float = 0.9, future: Any = None) -> Outlook:
-        """The forecast and its interval, in one pass."""
+        """The results of `forecast` and `interval` together, in the time of one of them."""
         positive("coverage", coverage, at_most=1)
         return Outlook(*self._answer(history, future, lambda past, ahead: self._predict(past, ahead, coverage)))
 

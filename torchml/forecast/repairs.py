@@ -33,7 +33,8 @@ def repair(
         aggregate: "mean" averages the rows of a step, and a step without one is a gap. "sum" adds them up, and a
             step without one is 0. The default is "mean", and an error where the rows look like transactions.
         ids: The columns that tell several series apart.
-        known: The inputs that go on, for `horizon` steps, in rows that have no value yet.
+        known: The inputs that go on into the future, in rows that have no value yet.
+        horizon: How many steps of the `known` inputs are needed.
 
     >>> repair(pd.DataFrame({"y": [4.0, 1.0, 3.0, 5.0]}, index=[4, 1, 3, 5])).values["y"].tolist()
     [1.0, nan, 3.0, 4.0, 5.0]

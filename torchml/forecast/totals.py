@@ -53,7 +53,11 @@ def whole_steps(times: pd.Index, positions: np.ndarray, every: str | None) -> tu
     by_step = pd.Series(times).groupby(positions)
     spans = (by_step.max() - by_step.min()).dt.total_seconds()
     least = WHOLE_STEP * spans.iloc[1:-1].quantile(0.05)
-    return first + 1 if spans.iloc[0] < least else first, last - 1 if spans.iloc[-1] < least else last
+    if spans.iloc[0] < least:
+        first += 1
+    if spans.iloc[-1] < least:
+        last -= 1
+    return first, last
 
 
 def _are_whole(values: np.ndarray) -> bool:
