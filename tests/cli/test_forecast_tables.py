@@ -1,6 +1,7 @@
 """Tables of many series, of transactions, and with a future."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -137,10 +138,11 @@ def test_a_future_that_stops_short_is_an_error(shell):
     assert "known for 28 of the 40 steps" in shell.fails("forecast in.csv --horizon 40")
 
 
-def read(tmp_path, table):
+def read(tmp_path, table, aggregate=None):
     table.to_csv(tmp_path / "in.csv", index=False)
     table = files.read_table(tmp_path / "in.csv", Reading(header=1))
-    return files.read_series(table, files.SeriesLayout.find(table, 1, None, None, None, None), 1)[0]
+    layout = files.SeriesLayout.find(table, 1, None, None, None, None)
+    return files.read_series(table, replace(layout, aggregate=aggregate), 1)[0]
 
 
 WEEKS = pd.date_range("2020-10-05", periods=20, freq="7D")  # 2020 has a week 53
@@ -199,3 +201,20 @@ def test_rows_are_named_by_a_number_too_where_their_labels_repeat(tmp_path):
 
 def test_a_series_that_ends_early_is_named(tmp_path):
     assert "forecast from there (1): C at 2023-02-19" in "".join(read(tmp_path, long()[:-10]).describe())
+
+
+@pytest.mark.parametrize(("index", "columns"), [("ds", "shop"), ("shop", "ds")])
+def test_a_pivot_tables_blanks_are_days_without_a_sale(tmp_path, index, columns):
+    sales = long(DAYS.astype(str), {"A": 1, "B": 1, "C": 20})
+    pivot = sales[sales["y"] > 0].pivot(index=index, columns=columns, values="y").reset_index()
+    values = read(tmp_path, pivot, "sum").values.iloc[:, 0]
+    assert values.notna().all() and values.sum() == sales["y"].sum()
+    with pytest.raises(InputError, match="--aggregate sum"):
+        read(tmp_path, pivot)
+
+
+def test_weeks_and_their_days_are_one_series(tmp_path):
+    table = pd.DataFrame({"week": np.arange(60) // 7, "day": DAYS.day_name(), "y": np.arange(60) % 5})
+    table.to_csv(tmp_path / "in.csv", index=False)
+    layout = files.SeriesLayout.find(files.read_table(tmp_path / "in.csv"), 1, "y", None, None, None)
+    assert (layout.time, layout.ids) == ([], [])

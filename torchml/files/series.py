@@ -109,6 +109,8 @@ class SeriesLayout:
 def read_series(table: Table, layout: SeriesLayout, horizon: int) -> tuple[Series, SeriesLayout]:
     """The series with `horizon` steps of their known inputs, and the layout with the holidays that were found."""
     rows, keys, known = _rows_across(table, layout) if layout.across else _rows_down(table, layout)
+    if layout.across or layout.wide:
+        rows = _without_blanks(rows, keys)
     with _naming_flags():
         series = repair(rows, layout.every, layout.aggregate, keys, known, horizon)
         if layout.holidays is None:
@@ -141,6 +143,15 @@ def _rows_down(table: Table, layout: SeriesLayout) -> Rows:
         names = np.repeat(layout.columns, len(rows))
         rows = pd.DataFrame({WIDE_VALUE: rows.to_numpy().T.ravel(), WIDE_ID: names}, rows.index.take(_tiled(rows)))
     return rows, [WIDE_ID] if layout.wide else layout.ids, list(known)
+
+
+def _without_blanks(rows: pd.DataFrame, ids: list[str]) -> pd.DataFrame:
+    """A pivot table has a blank where a long one has no row. An empty series stays, to be reported."""
+    has_value = rows[WIDE_VALUE].notna().to_numpy()
+    if has_value.all():
+        return rows
+    is_empty = rows.groupby(ids, sort=False)[WIDE_VALUE].transform("count").to_numpy() == 0
+    return rows[has_value | is_empty]
 
 
 @contextmanager

@@ -14,6 +14,8 @@ from torchml.files.times import is_date
 SERIES_NAME = re.compile(r"(unique|series|item|ts)[\W_]?(id|name)|series", re.I)
 STEP_NAME = re.compile(r"ds|t|time|step|period|(time|step)[\W_]?(idx|index)", re.I)
 NUMBERED_HEADER = re.compile(r"(1[89]|2[01])\d\d([0-5]\d)?")  # a year, and perhaps its month or week
+PART_OF_TIME = re.compile(r"time|date|hour|day|dow\b|week|month|quarter|period|year", re.I)  # which names no series
+LABELS = ("category", "identifier", "text")
 FEWEST_TIME_HEADERS = 3
 FEW_REPEATS = 0.03  # of the rows, as from a clock that goes back or a row that was saved twice
 MOST_CANDIDATES, MOST_IDS = 6, 3
@@ -37,10 +39,10 @@ def step_column(table: Table, without: list[str]) -> list[str]:
 
 def panel_column(table: Table, without: list[str]) -> list[str]:
     """A column with a name such as "week", each of whose values comes once for each of several series."""
-    for name in table.names:
-        if name in without or not TIME_NAME.fullmatch(name):
-            continue
-        if ids := _keys(table, _labels(table, name), _others(table, [name, *without]), has_target=bool(without)):
+    others = _others(table, without)
+    labels = [name for name in others if table.kinds[name] in LABELS and not PART_OF_TIME.search(name)]
+    for name in filter(TIME_NAME.fullmatch, others):
+        if labels and (ids := _keys(table, _labels(table, name), labels, has_target=True)):
             if table.is_numeric(name):
                 return [name]
             raise InputError(
@@ -112,7 +114,7 @@ def _keys(table: Table, stamps: pd.Index | pd.Series, names: list[str], has_targ
 
 def _candidates(table: Table, names: list[str], n_times: int, has_target: bool) -> list[str]:
     """Labels first, and then whole numbers, such as a store's, each of which is there at many of the times."""
-    labels = [name for name in names if table.kinds[name] in ("category", "identifier", "text")]
+    labels = [name for name in names if table.kinds[name] in LABELS]
     numeric = [name for name in names if table.kinds[name] in ("measurement", "counter") and table.is_numeric(name)]
     codes = [name for name in numeric if _could_be_id(table.numbers([name], gaps=True)[:, 0], n_times)]
     if codes == numeric and not has_target:  # the last is left for the values

@@ -112,6 +112,8 @@ class Series:
         """Such as discontinued products, whose forecasts are for times that have passed."""
         lasts = self.starts + self.lengths - 1
         early = np.flatnonzero(lasts < lasts.max())
+        if self.calendar.step == "1" and not self.starts.any():  # steps that are counted from each one's own start
+            early = early[:0]
         what = "series that end early, and are forecast from there"
         return self.describe_repairs(pd.DataFrame({"series": early, "time": self.times(lasts[early]), "repair": what}))
 
