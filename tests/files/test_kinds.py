@@ -47,6 +47,8 @@ UNIX = 1533057448.495 + COUNT / 256 + RANDOM.uniform(0, 0.003, N)
         ("note", [f"It broke on day {n}" for n in COUNT], "text"),
         ("Notes", RANDOM.choice(["Called back", "VIP", ""], N), "text"),
         ("note", RANDOM.choice(["C", "F#"], N), "category"),
+        ("Remarks", RANDOM.choice(["On time", "Late"], N), "category"),
+        ("revenue_mobile", 10**8 + RANDOM.geometric(1e-8, N), "measurement"),
         ("First Name", RANDOM.choice(["Ann", "Bo"], N), "identifier"),
         ("Product family name", RANDOM.choice(["Tea", "Jam"], N), "category"),
         ("Mobile", RANDOM.integers(49151 * 10**8, 49179 * 10**8, N), "identifier"),
@@ -74,6 +76,11 @@ def test_na_among_the_codes_of_regions_is_a_region(read):
     frame = read("Region,paid,country,x\n" + "NA,NA,NA,1.5\nEMEA,TRUE,Peru,2.5\n,FALSE,Chad,0.5\n" * 3).typed()[:3]
     assert frame["Region"].fillna("gap").tolist() == ["NA", "EMEA", "gap"]
     assert frame["paid"].isna().tolist() == frame["country"].isna().tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(("name", "code"), [("marketing_channel", "SEO"), ("surgeon", "JB"), ("same_country", "TRUE")])
+def test_na_among_other_codes_is_a_gap(read, name, code):
+    assert read(f"{name},x\n" + f"NA,1.5\n{code},2.5\n" * 3).typed()[name].isna().sum() == 3
 
 
 def test_dates_are_learned_from_only_as_categories_that_were_asked_for(read):

@@ -21,9 +21,10 @@ _IDENTIFIER = re.compile(
     r"|index|idx|row|nr\.?|no\.|#|unnamed: 0)|.*[a-z]I[dD]"
 )
 _PERSON = re.compile(r"(.*[\W_])?(first|last|middle|given|sur).?name|(family|full).?name", re.I)
-_PHONE = re.compile(r"(.*[\W_])?(mobile|cell|tel|telephone|fax)\.?", re.I)
+_PHONE = re.compile(r"((contact|customer|home|office|work)[\W_])?(mobile|cell|tel|telephone|fax)\.?", re.I)
 _REMARKS = re.compile(r"(.*[\W_])?(note|comment|remark)s?", re.I)
-_PLACE = re.compile(r".*(region|country|continent|market|territory|geo).*", re.I)
+_PLACE = re.compile(r".*(region|country|continent|territory).*|(.*[\W_])?(market|geo|geography)", re.I)
+_ANSWERS = {"Y", "N", "YES", "TRUE", "FALSE"}  # NO is also Norway
 _THING = re.compile(_THINGS, re.I)
 _KEY = re.compile(r"(.*[\W_])?((bar)?code|key|no|nr|num|number|ref|ssn|ean|isbn)\.?", re.I)
 _COUNTER = re.compile(
@@ -68,7 +69,8 @@ def gap_labels(name: str, labels: list[str]) -> list[str]:
     >>> gap_labels("plan", ["None", "NA", ""]), gap_labels("Sales region", ["EMEA", "NA", ""])
     (['NA', ''], [''])
     """
-    are_places = _PLACE.fullmatch(name) and all(label.isupper() or is_gap(label) for label in labels)
+    are_codes = all(label.isupper() or is_gap(label) for label in labels) and _ANSWERS.isdisjoint(labels)
+    are_places = are_codes and _PLACE.fullmatch(name)
     gaps = [label for label in labels if is_gap(label) and label.lower() != "none"]
     return [label for label in gaps if label != "NA"] if are_places else gaps
 
@@ -156,7 +158,7 @@ def _kind_of_text(column: Column) -> Kind:
         return "clock"
     if _IDENTIFIER.fullmatch(column.name) or _PERSON.fullmatch(column.name):
         return "identifier"
-    if _REMARKS.fullmatch(column.name) and any(" " in cell for cell in column.sample):  # even if they repeat
+    if _are_remarks(column):
         return "text"
     cells = spread(column.source.drop_nulls(), SURVEY)
     n_distinct = cells.n_unique()
@@ -164,6 +166,13 @@ def _kind_of_text(column: Column) -> Kind:
         return "category"
     are_codes = all(cell.isascii() and " " not in cell for cell in column.sample)
     return "identifier" if are_codes and n_distinct == len(cells) else "text"
+
+
+def _are_remarks(column: Column) -> bool:
+    """Phrases that only some rows have, even if they repeat. One that every row has is a grade or a status."""
+    if not _REMARKS.fullmatch(column.name):
+        return False
+    return any(" " in cell for cell in column.sample) and (column.cells.fill_null("") == "").any()
 
 
 def _are_codes(column: Column) -> bool:
