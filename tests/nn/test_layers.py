@@ -86,6 +86,16 @@ def test_a_checkpointed_layer_learns_once_and_has_the_same_gradient(build, reent
     assert_same_state(checkpointed, plain)
 
 
+@pytest.mark.parametrize("name", ["som", "ica"])
+def test_a_checkpoint_that_would_give_a_wrong_gradient_is_refused(name):
+    layer, x = LAYERS[name](), mixed(400).requires_grad_()
+    losses = [
+        checkpoint(lambda half: output(layer(half)).pow(3).sum(), half, use_reentrant=False) for half in x.chunk(2)
+    ]
+    with pytest.raises(torchml.InputError, match="join the batches"):
+        sum(losses).backward()
+
+
 @each_layer
 def test_gradients_pass_two_calls_and_autocast(build):
     layer, plain, encoder, x = build(), build(), nn.Linear(4, 4), mixed(200)

@@ -10,7 +10,7 @@ from torchml.ica import online
 from torchml.ica.base import ICA
 from torchml.ica.densities import signs_from
 from torchml.ica.orthogonal import moved, polish
-from torchml.nn.layer import is_replay, learned
+from torchml.nn.layer import learned
 from torchml.nn.whitening import Decorrelation
 
 # The fewest rows that the running means should rest on, however small the batches are.
@@ -66,7 +66,7 @@ class ICALayer(Decorrelation):
         return self.matrix
 
     def learn(self, rows: Tensor) -> Tensor:
-        if not is_replay():
+        if self.is_new_batch(rows):
             self._follow(rows)
         return self.fixed(rows)
 

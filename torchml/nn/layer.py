@@ -13,6 +13,9 @@ from torchml.errors import InputError
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
 
+COMPARED_ROWS = 4  # tell one batch from another
+REPLAY_TOLERANCE = 0.05  # of their size: half precision may round a repeated batch in another way
+
 
 class Layer(nn.Module):
     """Every position of the input but that along `dim` is a row. All that is learned is in buffers of fixed sizes."""
@@ -24,6 +27,7 @@ class Layer(nn.Module):
         self.momentum = checks.positive("momentum", momentum, at_most=1)
         self.sync = sync
         self.n_batches = nn.Buffer(torch.tensor(0))
+        self._latest_rows: Tensor | None = None  # no buffer, since each process has its own
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Every cast comes through here. The buffers stay in float32 or better: half types cannot hold their sums."""
@@ -49,6 +53,21 @@ class Layer(nn.Module):
         """`rows` in the layout and type of `x`. They are contiguous if `x` is, so that `view` works on them."""
         outputs = rows.to(x.dtype).reshape(*positions, rows.shape[-1]).movedim(-1, self.dim)
         return outputs.contiguous() if x.is_contiguous() else outputs
+
+    def is_new_batch(self, rows: Tensor) -> bool:
+        """False for a replay, in a layer whose output depends on what it has learned. It can repeat only the latest."""
+        if torch.compiler.is_compiling():
+            return True
+        own, latest = rows[-COMPARED_ROWS:].detach(), self._latest_rows
+        if not is_replay():
+            self._latest_rows = own.clone()
+            return True
+        if latest is not None and (own.shape != latest.shape or own.dist(latest) > REPLAY_TOLERANCE * own.norm()):
+            raise InputError(
+                f"the {type(self).__name__} has learned from another batch since, so a checkpoint cannot repeat this "
+                "one: join the batches into one call, or move the layer out of the checkpoint"
+            )
+        return False
 
     @property
     def is_shared(self) -> bool:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchml import checks, modes
 from torchml.errors import InputError
-from torchml.nn.layer import Layer, is_replay, learned, sum_over_ranks
+from torchml.nn.layer import Layer, learned, sum_over_ranks
 from torchml.som import quality
 from torchml.som.batch import Kernel, Totals, running_move, sum_rows
 from torchml.som.lattice import TOPOLOGIES, Lattice, shared_lattice
@@ -105,7 +105,7 @@ class SOMLayer(Layer):
     def _choose(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The winners and their weights. The map moves only afterwards."""
         scale = self.scale.to(rows.dtype)
-        if not self.training or is_replay():
+        if not self.training or not self.is_new_batch(rows):
             fixed = (self.previous_weights if self.training else self.weights).to(rows.dtype)
             units = _nearest_units(rows / scale, fixed / scale)
             return units, fixed.index_select(0, units)
