@@ -85,3 +85,12 @@ def test_a_sensor_at_uneven_times_is_averaged_without_being_asked():
     times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.sort(random.uniform(0, 48, 500)), "h")
     readings = pd.DataFrame({"ppm": (600 + random.normal(size=500).cumsum() * 5).round()}, times)
     np.testing.assert_allclose(repair(readings, "1h").values["ppm"], readings["ppm"].resample("1h").mean())
+
+
+@pytest.mark.parametrize("every", [None, "1D"])
+def test_sales_of_one_item_each_are_not_averaged(every):
+    sold = np.random.default_rng(0).poisson(5, 60) + 1
+    rows = pd.DataFrame({"quantity": 1}, pd.date_range("2024-01-01", periods=60).repeat(sold))
+    with pytest.raises(ValueError, match="transactions"):
+        repair(rows, every)
+    assert repair(rows, every, "sum").values["quantity"].tolist() == sold.tolist()

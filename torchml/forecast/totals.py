@@ -7,6 +7,7 @@ from pandas.api.typing import SeriesGroupBy
 from torchml.errors import InputError
 
 MOST_REPEATED = 0.25  # of the steps
+FEWEST_REPEATED = 2  # steps. A change of the clocks or a slip repeats one or two.
 UNEVEN = 0.15  # the spread of the rows in a step over their mean. A logger's is less.
 PERSISTENT = 0.3  # the correlation of one row with the next. A sensor's is more.
 VARIED = 0.5  # the spread of amounts over their mean
@@ -20,18 +21,28 @@ _REMEDY = 'give aggregate="sum" for totals, in which a step without a row is 0, 
 
 def refuse_repeats(steps: SeriesGroupBy, values: pd.Series, times: pd.Index, every: str | None) -> None:
     """`steps` groups the `values`, which are in the file's order, and `times` are those of its groups."""
+    counts, given = steps.count(), values.dropna()
+    transactions = InputError(
+        f"a step has {counts.min()} to {counts.max()} rows, as if they were transactions: {_REMEDY}"
+    )
     differ = (steps.max() > steps.min()).to_numpy()
-    if differ.sum() <= max(MOST_REPEATED * len(differ), 2):
+    if not _are_many(differ):
+        are_single_sales = given.median() == 1 and not (given == 0).any()  # their mean would be 1 at every step
+        if are_single_sales and _are_many(counts.to_numpy() > 1):
+            raise transactions
         return
     if every is None:
         raise InputError(
             f"{differ.mean():.0%} of the times, such as {times[differ.argmax()]}, have several values: if these are "
             f'several series, name the column that tells them apart, as in ids="store"; if not, {_REMEDY}'
         )
-    counts, given = steps.count(), values.dropna()
     are_amounts = given.min() >= 0 and (_are_whole(given.to_numpy()) or given.std() > VARIED * given.mean())
     if are_amounts and counts.std() > UNEVEN * counts.mean() and given.reset_index(drop=True).autocorr() < PERSISTENT:
-        raise InputError(f"a step has {counts.min()} to {counts.max()} rows, as if they were transactions: {_REMEDY}")
+        raise transactions
+
+
+def _are_many(steps: np.ndarray) -> bool:
+    return steps.sum() > max(MOST_REPEATED * len(steps), FEWEST_REPEATED)
 
 
 def refuse_absences(values: np.ndarray, is_absent: np.ndarray) -> None:
