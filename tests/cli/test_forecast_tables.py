@@ -218,3 +218,34 @@ def test_weeks_and_their_days_are_one_series(tmp_path):
     table.to_csv(tmp_path / "in.csv", index=False)
     layout = files.SeriesLayout.find(files.read_table(tmp_path / "in.csv"), 1, "y", None, None, None)
     assert (layout.time, layout.ids) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"week": DAYS.strftime("%U").astype(int), "day": DAYS.day_name()},
+        {"day": np.arange(60) // 12 + 1, "hour": np.arange(60) % 12 * 2},
+        {"visits_per_month": np.random.default_rng(0).integers(12_000_000, 18_000_000, 60)},
+    ],
+    ids=lambda parts: ",".join(parts),
+)
+def test_parts_of_a_time_and_large_amounts_leave_one_series_in_its_order(tmp_path, parts):
+    pd.DataFrame(parts).assign(y=np.sin(np.arange(60))).to_csv(tmp_path / "in.csv", index=False)
+    layout = files.SeriesLayout.find(files.read_table(tmp_path / "in.csv"), 1, "y", None, None, None)
+    assert layout.time == layout.ids == []
+
+
+def test_the_days_of_numbered_weeks_are_not_seven_series(tmp_path):
+    parts = {"year": DAYS.year, "week": DAYS.strftime("%U").astype(int), "weekday": DAYS.day_name()}
+    with pytest.raises(InputError, match="'weekday' do not tell the date"):
+        read(tmp_path, pd.DataFrame(parts).assign(y=np.sin(np.arange(60))))
+
+
+def test_financial_years_are_not_weeks(tmp_path):
+    series = read(tmp_path, long([f"20{year}-{year + 1}" for year in range(12, 24)]))
+    assert list(series.times(series.steps)) == 3 * list(pd.date_range("2012", "2023", freq="YS"))
+
+
+def test_weeks_of_another_calendar_are_not_to_be_skipped(tmp_path):
+    with pytest.raises(InputError, match=r"2023 has no ISO week 53.*--time none"):
+        read(tmp_path, pd.DataFrame({"year": 2023, "week": range(1, 54), "y": np.arange(53) % 7}))

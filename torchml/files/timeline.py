@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
+from torchml.errors import InputError
 from torchml.files.table import Table
 from torchml.files.times import mondays
 from torchml.forecast.calendars import NO_DATE
@@ -17,7 +18,8 @@ PARTS = ("year", "month", "day", "hour", "minute", "second")
 TIME_NAME = re.compile(
     r"(.*[\W_]|year)?(date|day|week|month|quarter|period)([\W_]?(no|nr|num|number|id))?|yyyy\w+", re.I
 )
-MOST_WEEKS_IN_MONTH = 6
+DAY_NAME = re.compile(r"(week)?day([\W_]?(name|of[\W_]?week))?|dow", re.I)
+MOST_WEEKS_IN_MONTH, MOST_WEEKS_IN_YEAR = 6, 53
 
 _read: WeakKeyDictionary[Table, dict[tuple[str, ...], pd.Index]] = WeakKeyDictionary()  # parsing dates is slow
 
@@ -35,13 +37,18 @@ def time_columns(table: Table) -> list[str]:
         return days[:1] + (clocks + hours)[:1]
     named = [by_key[part] for part in takewhile(by_key.__contains__, PARTS)]
     has_weeks = "week" in by_key and (_part(table, by_key["week"]) > MOST_WEEKS_IN_MONTH).any()
-    if named and has_weeks and "day" not in by_key:
+    if named and has_weeks and by_key.get("day") not in named:
+        if day := next(filter(DAY_NAME.fullmatch, table.names), None):  # a week may start on any day
+            raise InputError(
+                f"{table.path}: a year, a week and {day!r} do not tell the date: add a column of dates, or give "
+                "--time none to take the rows in their order, with --id for several series"
+            )
         return [by_key["year"], by_key["week"]]
     if len(named) > 1:
         return named
     if named and "quarter" in by_key:
         return [by_key["year"], by_key["quarter"]]
-    if packed := [name for name in numbers if TIME_NAME.fullmatch(name) and _are_dates(_part(table, name))]:
+    if packed := [name for name in numbers if _is_packed_date(table, name)]:
         return packed[:1]
     first = [values for name in table.names[:3] if (values := _values(table, name)) is not None]
     if not table.has_header and len(first) == 3 and _within(first[0], 1000, 2200) and _within(first[1], 1, 12):
@@ -74,11 +81,31 @@ def _times(table: Table, names: list[str]) -> pd.Index:
     if len(names) == 1:
         return pd.Index(first)
     if names[1].lower() == "week":
-        return mondays(first, _part(table, names[1]))
+        return _weeks(table, first, _part(table, names[1]))
     parts = {part: _part(table, name) for part, name in zip(PARTS, names, strict=False)}
     if names[1].lower() == "quarter":
         parts["month"] = 3 * parts["month"] - 2
     return pd.DatetimeIndex(pd.to_datetime(pd.DataFrame({"day": 1} | parts), errors="coerce"))
+
+
+def _weeks(table: Table, years: np.ndarray, weeks: np.ndarray) -> pd.DatetimeIndex:
+    days = mondays(years, weeks)
+    is_wrong = days.isna() & ~np.isnan(years + weeks)
+    if is_wrong.any():
+        first = is_wrong.argmax()
+        raise InputError(
+            f"{table.path}, row {table.rows[first]}: {years[first]:g} has no ISO week {weeks[first]:g}: "
+            "give each week's date, or --time none to take the rows in their order"
+        )
+    return days
+
+
+def _is_packed_date(table: Table, name: str) -> bool:
+    """An amount such as "visits per month" may be as large as a date, but does not always end in a day or a week."""
+    if not TIME_NAME.fullmatch(name):
+        return False
+    values = _part(table, name)
+    return _are_dates(values) and _within(values % 100, 1, MOST_WEEKS_IN_YEAR)
 
 
 def _are_dates(values: np.ndarray) -> bool:
@@ -86,7 +113,7 @@ def _are_dates(values: np.ndarray) -> bool:
     if _within(values, 1000_01_01, 2200_12_31):
         return True
     is_month = _within(values, 1000_01, 2200_12) and _within(values % 100, 1, 12)
-    return is_month or (_within(values, 1900_01, 2099_53) and _within(values % 100, 1, 53))
+    return is_month or (_within(values, 1900_01, 2099_53) and _within(values % 100, 1, MOST_WEEKS_IN_YEAR))
 
 
 def is_clock(times: pd.Index) -> bool:

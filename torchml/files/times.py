@@ -82,6 +82,14 @@ def _from_numbers(cells: pd.Series) -> pd.Series | None:
     return None
 
 
+def _are_split_years(cells: pd.Series) -> bool:
+    """Financial or school years such as 2019-20, which look like months or weeks."""
+    if len(cells) < 2 or not cells.str.fullmatch(r"\d{4}[-/]\d\d").all():
+        return False
+    following = cells.str[:4].astype(int) + 1
+    return bool((following % 100 == cells.str[-2:].astype(int)).all())
+
+
 def _from_weeks(cells: pd.Series, where: str) -> pd.Series | None:
     """Weeks such as 2024-W05, or 202405 where the column's name or a number above 12 shows that they are no months."""
     if cells.str.fullmatch(_WEEK, case=False).all():
@@ -112,6 +120,8 @@ def _parse_distinct(cells: pd.Series, reading: Reading, file: str) -> pd.Datetim
     dates = reading.dates or reading.earlier.dates or ""
     if "%" not in dates and filled.str.fullmatch(r"\d+\.?\d*").all() and (times := _from_numbers(filled)) is not None:
         return pd.DatetimeIndex(times.reindex(cells.index))
+    if "%" not in dates and _are_split_years(filled):
+        filled = filled.str[:4]
     if "%" not in dates and (times := _from_weeks(filled, where)) is not None:
         return pd.DatetimeIndex(times.reindex(cells.index))
     if filled.str.fullmatch(_QUARTER, case=False).all():
