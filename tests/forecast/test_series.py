@@ -42,7 +42,7 @@ def test_summer_time_leaves_no_gap():
 
 def test_uneven_times_need_a_step():
     times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.random.default_rng(0).uniform(0, 48, 500), "h")
-    rows = pd.DataFrame({"y": 1.0}, times)
+    rows = pd.DataFrame({"y": 20.5}, times)
     with pytest.raises(ValueError, match="every="):
         repair(rows)
     assert len(repair(rows, "1h").values) == 48
