@@ -69,7 +69,7 @@ def commands(folder: Path) -> None:
         table.to_csv(folder / "table.csv", index=False)
         for words in (["ica"], ["som"], ["apply", folder / "som"]):
             options = [folder / "table.csv", "--out", folder / words[0], "--overwrite"]
-            show(f"torchml {words[0]}, {n_rows:,} x 20", partial(python, "-m", "torchml", *words, *options), 1)
+            show(f"torchml {words[0]}, {n_rows:,} x 20", partial(python, "-m", "torchml", *words, *options), 3)
 
 
 if __name__ == "__main__":
