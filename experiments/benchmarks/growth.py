@@ -68,7 +68,7 @@ def features(n_rows: int, n_columns: int, folder: Path) -> Case:
     labels = np.where(groups == 0, "left", "stayed")
     table.assign(outcome=labels).to_csv(folder / "cases.csv", index=False)
     fit = partial(torchml.fit, torchml.FeatureSelector(), table, labels=labels)
-    return Case(fit, lambda model: model(table), ["select", folder / "cases.csv", "--label", "outcome"])
+    return Case(fit, lambda model: table[model.names], ["select", folder / "cases.csv", "--label", "outcome"])
 
 
 def sales(n_series: int, n_days: int, folder: Path) -> Case:
