@@ -7,6 +7,7 @@ from torch.nn.functional import normalize
 from torchml.data import Data
 from torchml.ica.dense import DenseICA, Stage
 from torchml.ica.densities import Extended
+from torchml.ica.flat import flat_stage
 from torchml.ica.learned_density import LearnedDensity
 from torchml.ica.likelihood import lbfgs_steps
 from torchml.ica.orthogonal import moved
@@ -63,7 +64,7 @@ class AdaptiveICA(DenseICA):
         """A rough fit with the extended densities. It is cheaper, and keeps sub-Gaussian sources apart."""
         samples = [stage._replace(iterate=_extended_steps) for stage in super().warm_up(white)]
         whole = Stage(_extended_steps, len(white), self.error_name, START_TOL, START_ITERATIONS)
-        return [*samples, whole]
+        return [*samples, whole, flat_stage(white)]
 
     def iterate(self, white: Data, state: State, tol: float) -> Steps:
         return lbfgs_steps(white, state, LearnedDensity, tol)

@@ -11,6 +11,7 @@ from torchml.ica import online
 from torchml.ica.dense import DenseICA, Stage
 from torchml.ica.densities import Extended, Sech, signs_from
 from torchml.ica.fastica import rough_start
+from torchml.ica.flat import flat_stage
 from torchml.ica.likelihood import fixed_steps, lbfgs_steps
 from torchml.ica.screening import kept_rows, screen
 from torchml.learned import empty
@@ -64,7 +65,8 @@ class NaturalGradientICA(DenseICA):
         if self.solver == "fixed":
             return []
         samples = super().warm_up(white)
-        return [rough_start(white, samples), *samples]
+        stages = [rough_start(white, samples), *samples]
+        return [*stages, flat_stage(white)] if self.extended else stages
 
     def main_stages(self, white: Data) -> list[Stage]:
         stages = super().main_stages(white)
