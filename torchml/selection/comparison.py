@@ -14,6 +14,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.svm import SVC, SVR
+from threadpoolctl import threadpool_limits
 
 from torchml.data import Data
 from torchml.errors import InputError
@@ -58,7 +59,8 @@ def compare(
     runs: dict[tuple[str, str], list[Run]] = defaultdict(list)
     widths: dict[str, list[int]] = defaultdict(list)
     folds = RepeatedStratifiedKFold(n_splits=FOLDS, n_repeats=REPEATS, random_state=seed)
-    with warnings.catch_warnings():
+    # The models are small, and the threads of NumPy, SciPy and torch would spend their time waiting for each other.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The least populated class")
         for parts in folds.split(strata, strata):
