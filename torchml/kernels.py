@@ -15,6 +15,7 @@ TILE = 256  # the row length that `mix_rows` is fastest at
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 _ONEDNN_MIN_WORK = 2**21  # multiplications; a call costs about 10 microseconds more than `@`
 _LONG_VALUES = 2**17  # fewer stay in the cache, where a copy costs little
+_ROWS_FOR_A_FEATURE = 4  # in a block: each product first copies its matrix, which must be the smaller part
 _LARGEST_OFFSET = 8  # in the units of the result, which are standard deviations
 _HUGE_PAGE_BYTES = 2**22  # from which NumPy asks for them
 
@@ -49,7 +50,7 @@ def centred_product(x: Tensor, mean: Tensor, matrix: Tensor) -> Tensor:
     result = allocate(x, len(x), len(matrix))
     if (matrix.abs() @ mean.abs() < _LARGEST_OFFSET).all():
         return torch.mm(x, matrix.T, out=result).sub_(matrix @ mean)
-    size = max(_LONG_VALUES // x.shape[1], TILE)
+    size = max(_LONG_VALUES // x.shape[1], _ROWS_FOR_A_FEATURE * x.shape[1])
     for block, part in zip(x.split(size), result.split(size), strict=True):
         part.copy_(product(block - mean, matrix))
     return result

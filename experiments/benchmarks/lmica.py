@@ -24,12 +24,13 @@ from torchml.scenes.patches import sample_patches
 from torchml.scenes.watching import mean_contrast
 
 RACES = {"12": (30_000, 2), "32": (100_000, 15), "64": (100_000, 40)}  # side: patches, and LMICA's seconds
+LAYERS = 1000  # those of `torchml scenes`. No race reaches them, but they decide whether compiling pays.
 MEASURED = 10_000  # patches
 Racer = Iterator[Callable[[torch.Tensor], torch.Tensor]]  # after each step, from white rows to sources
 
 
 def layers(white: Data, **options: str) -> Racer:
-    model, identity = torchml.LMICA(10**6, **options), torch.eye(white.n_features)
+    model, identity = torchml.LMICA(LAYERS, **options), torch.eye(white.n_features)
     model.whitening.keep(mean=0 * identity[0], matrix=identity, colouring=identity)
     model.whitening.forward = lambda z: z
     model.keep(order=torch.arange(len(identity)), signs=torch.ones(len(identity)))
