@@ -1,6 +1,6 @@
 """Every job through every interface, as its input grows: `python -m experiments.benchmarks.growth`.
 
-The inputs are made up here, and had no part in choosing any default. Each time is of one run.
+The inputs are made up here, and each time is of one run.
 """
 
 import subprocess
