@@ -1,7 +1,6 @@
 """AdaptiveICA against pyamica, which runs once: `python -m experiments.benchmarks.amica --data DIR`."""
 
 import statistics
-import time
 from unittest.mock import patch
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from scipy.stats import differential_entropy
 
 import torchml
+from experiments.benchmarks.harness import timed
 from experiments.benchmarks.inputs import arguments
 from experiments.benchmarks.recordings import RECORDINGS, recording
 
@@ -40,17 +40,12 @@ def by_pyamica(x, threads, iterations):
     return (model.W_[0] @ model.sphere_.T).double().numpy() @ whitening
 
 
-def timed(function, *arguments, **options):
-    started = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - started
-
-
 def reference(x):
     """pyamica's bits and seconds, on one thread or on all, whichever does a few iterations sooner."""
     n_threads = torch.get_num_threads()
     by_pyamica(x, n_threads, 1)  # its imports
-    best = min([n_threads, 1], key=lambda threads: timed(by_pyamica, x, threads, PILOT_ITERATIONS)[1])
-    unmixing, seconds = timed(by_pyamica, x, best, ITERATIONS)
+    best = min([n_threads, 1], key=lambda threads: timed(by_pyamica, x, threads, PILOT_ITERATIONS)[0])
+    seconds, unmixing = timed(by_pyamica, x, best, ITERATIONS)
     torch.set_num_threads(n_threads)
     return information_removed(unmixing, x), seconds
 
@@ -64,8 +59,8 @@ def main():
         fixed = information_removed(torchml.fit(torchml.NaturalGradientICA(), x).unmixing.numpy(), x)
         print(f"{name}: pyamica {bits:.3f} bits in {seconds:.0f} s, NaturalGradientICA {fixed:.3f} bits")
         fits = [timed(torchml.fit, torchml.AdaptiveICA(), x, seed=seed) for seed in range(options.repeats)]
-        ours = statistics.median(taken for _, taken in fits)
-        each = ", ".join(f"{information_removed(model.unmixing.numpy(), x):.4f}" for model, _ in fits)
+        ours = statistics.median(taken for taken, _ in fits)
+        each = ", ".join(f"{information_removed(model.unmixing.numpy(), x):.4f}" for _, model in fits)
         print(f"  AdaptiveICA {each} bits in {ours:.2f} s, {seconds / ours:.0f}x", flush=True)
 
 

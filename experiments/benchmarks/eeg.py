@@ -8,8 +8,8 @@ import mne
 import numpy as np
 from scipy.signal import find_peaks
 
+from experiments.benchmarks.harness import python, show
 from experiments.benchmarks.inputs import arguments
-from experiments.benchmarks.interfaces import python, show
 
 BLINK_MICROVOLTS = 200
 BLINK_SAMPLES = 80  # half a second, so that a blink counts once

@@ -3,10 +3,7 @@
 The inputs are made up here, and each time is of one run.
 """
 
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,6 +16,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import torchml
+from experiments.benchmarks.harness import python, timed
 from experiments.benchmarks.inputs import arguments
 from torchml.scenes.patches import sample_patches
 from torchml.vision.drawn import KINDS, draw_leaf
@@ -130,18 +128,12 @@ JOBS = {
 }
 
 
-def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    started = time.perf_counter()
-    return call(), time.perf_counter() - started
-
-
 def row(job: str, size: tuple[int, int], folder: Path, accelerator: str) -> str:
     (folder / "input").mkdir()
     case = JOBS[job][0](*size, folder / "input")
-    model, fitting = timed(partial(case.fit, accelerator=accelerator))
-    _, using = timed(partial(case.use, model))
-    words = [sys.executable, "-m", "torchml", *case.words, "--out", folder / "run", "--accelerator", accelerator]
-    _, commanding = timed(partial(subprocess.run, list(map(str, words)), check=True, stdout=subprocess.DEVNULL))
+    fitting, model = timed(case.fit, accelerator=accelerator)
+    using, _ = timed(case.use, model)
+    commanding, _ = timed(python, "-m", "torchml", *case.words, "--out", folder / "run", "--accelerator", accelerator)
     return f"| `{job}` | {size[0]:,} | {size[1]:,} | {using:.2g} | {fitting:.3g} | {commanding:.1f} |"
 
 

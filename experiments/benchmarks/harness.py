@@ -3,9 +3,11 @@
 import ctypes
 import gc
 import statistics
+import subprocess
 import sys
 import threading
 import time
+import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -71,10 +73,23 @@ def compare(
 
 def _time(run: Callable[[int], Any], seed: int) -> tuple[float, Any]:
     time.sleep(0.2)  # until the last contender's threads have stopped spinning
+    return timed(run, seed)
+
+
+def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    """The seconds that one call takes, and what it returns."""
     started = time.perf_counter()
-    outcome = run(seed)
+    outcome = function(*arguments, **options)
     _wait_for_cuda()
     return time.perf_counter() - started, outcome
+
+
+def show(title: str, call: Callable[[], object], repeats: int) -> None:
+    print(f"{title:<44}{1000 * statistics.median(timeit.repeat(call, number=1, repeat=repeats)):10.3f} ms", flush=True)
+
+
+def python(*words: object) -> None:
+    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
 
 
 def _wait_for_cuda() -> None:

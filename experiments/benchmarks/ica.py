@@ -1,7 +1,6 @@
 """The dense ICAs against Picard and scikit-learn: `python -m experiments.benchmarks.ica --data DIR`."""
 
 import statistics
-import time
 import timeit
 import warnings
 from collections import defaultdict
@@ -19,7 +18,7 @@ from sklearn.decomposition import FastICA
 from threadpoolctl import threadpool_limits
 
 import torchml
-from experiments.benchmarks.harness import compare
+from experiments.benchmarks.harness import compare, timed
 from experiments.benchmarks.inputs import arguments, laplace_mixture, patches
 from experiments.benchmarks.recordings import RECORDINGS, recording
 from torchml.data import Data
@@ -96,10 +95,9 @@ def on_best_threads(peer):
             return peer(*arguments, **options)
 
     def pilot(threads):
-        started = time.perf_counter()
         with warnings.catch_warnings(action="ignore"):
-            run(threads, 0, max_iter=PILOT_ITERATIONS)
-        return time.perf_counter() - started
+            seconds, _ = timed(run, threads, 0, max_iter=PILOT_ITERATIONS)
+        return seconds
 
     return partial(run, min([torch.get_num_threads(), 1], key=pilot))
 

@@ -1,11 +1,6 @@
 """Start-up, small calls and whole commands: `python -m experiments.benchmarks.interfaces`."""
 
-import statistics
-import subprocess
-import sys
 import tempfile
-import timeit
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,16 +10,8 @@ import torch
 from sklearn.decomposition import FastICA
 
 import torchml
-from experiments.benchmarks.harness import compare
+from experiments.benchmarks.harness import compare, python, show
 from experiments.benchmarks.inputs import arguments, laplace_mixture
-
-
-def show(title: str, call: Callable[[], object], repeats: int) -> None:
-    print(f"{title:<44}{1000 * statistics.median(timeit.repeat(call, number=1, repeat=repeats)):10.3f} ms", flush=True)
-
-
-def python(*words: object) -> None:
-    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
 
 
 def start(folder: Path) -> None:
