@@ -20,7 +20,7 @@ from torchml.learner import State, Steps
 NEARLY_GAUSSIAN = 0.6  # excess kurtosis, either way: half of a uniform source's
 FEWEST_MIXED = 4  # signals: fewer are too far from Gaussian to be taken for noise
 STANDARD_ERRORS = 5  # by which the energies must anticorrelate
-MOST_ITERATIONS = 100  # a hundred uniform sources take about half as many
+MOST_ITERATIONS = 100  # enough to separate a hundred uniform sources
 
 
 def flat_stage(white: Data) -> Stage:
@@ -44,8 +44,8 @@ def _separate(white: Data, state: State, tol: float) -> Steps:
 def _mixed_signals(white: Data, weights: Tensor) -> Tensor:
     """The positions of the nearly Gaussian signals if flat sources are mixed in them, and otherwise none.
 
-    No rotation changes sum_ij E[y_i^2 y_j^2] (Mardia 1970). So the negative kurtosis that mixing takes from the
-    signals themselves shows between them, as E[y_i^2 y_j^2] < 1.
+    No rotation changes sum_ij E[y_i^2 y_j^2]. So the negative kurtosis that mixing takes from the signals
+    themselves shows between them, as E[y_i^2 y_j^2] < 1.
     """
     (fourth,) = means(white, normalize(weights, dim=1), lambda y, _: [y.square_().square_().sum(1)])
     candidates = ((fourth - 3).abs() < NEARLY_GAUSSIAN).nonzero()[:, 0]
